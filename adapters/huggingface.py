@@ -1,0 +1,140 @@
+"""Hugging Face models, run by transformers on a CPU, CUDA or MPS."""
+
+from __future__ import annotations
+
+import os
+import threading
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+import transformers
+
+from steerer.adapters.local.backend import Job, LocalBackend
+from steerer.adapters.local.loading import load_config, load_model, load_tokenizer
+from steerer.errors import InputError
+
+
+class HuggingFaceBackend(LocalBackend):
+    """A model by name or folder, a text-generation pipeline, or a loaded model.
+
+    A pipeline or loaded model is used where it is and as it is: `device` and `dtype` apply to
+    those that we load.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any = None,
+        *,
+        device: str | None = None,
+        dtype: str | None = None,
+        batch_size: int = 32,
+    ) -> None:
+        self._defaults: Any = None
+        if isinstance(model, transformers.Pipeline):
+            self._defaults = getattr(model, "generation_config", None)
+            model, tokenizer = model.model, tokenizer or model.tokenizer
+        elif isinstance(model, str | os.PathLike):
+            name = os.path.expanduser(model)
+            seq2seq = load_config(name).is_encoder_decoder
+            kind = "AutoModelForSeq2SeqLM" if seq2seq else "AutoModelForCausalLM"
+            model = load_model(getattr(transformers, kind), name, device, dtype)
+        if not hasattr(model, "generate"):
+            raise InputError(f"a {type(model).__name__} cannot generate text")
+        if tokenizer is None and not model.name_or_path:
+            raise InputError("this model has no name: pass HuggingFaceBackend(model, tokenizer)")
+        tokenizer = tokenizer or load_tokenizer(model.name_or_path)
+        self._defaults = self._defaults or model.generation_config
+        super().__init__(model.config, self._defaults, tokenizer)
+        self.network = model
+        self.model = model.name_or_path
+        self.name = f"hf:{self.model}"
+        self.batch_size = batch_size
+
+    def generate(
+        self, jobs: list[Job], options: Mapping[str, Any], cancelled: threading.Event
+    ) -> None:
+        """Run jobs of like length together, so that little is padding."""
+        settings = self._settings(options)
+        size = max(1, self.batch_size // (settings.get("num_beams") or 1))
+        # Rows are padded to the longest, so a batch must also leave room for its longest reply.
+        batch: list[Job] = []
+        for job in sorted(jobs, key=lambda job: len(job.ids)):
+            longest = max(other.max_tokens for other in (job, *batch))
+            if batch and (len(batch) == size or len(job.ids) + longest > self._positions):
+                self._run(batch, settings, cancelled)
+                batch = []
+            batch.append(job)
+        self._run(batch, settings, cancelled)
+
+    @property
+    def _positions(self) -> int:
+        return self.context * (2 if self.encoder_decoder else 1)
+
+    def _settings(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The model's own defaults, under the call's options in transformers' words."""
+        asked = dict(options)
+        if "n" in asked:
+            asked["num_return_sequences"] = asked.pop("n")
+        if asked.get("temperature") == 0:
+            asked |= {"do_sample": False, "temperature": None, "top_p": None, "top_k": None}
+        elif asked.keys() & {"temperature", "top_p", "top_k", "min_p"}:
+            asked.setdefault("do_sample", True)
+            if "temperature" in asked:
+                asked["temperature"] = float(asked["temperature"])
+        defaults = self._defaults.to_diff_dict()
+        for key in ("transformers_version", "_from_model_config", "max_new_tokens"):
+            defaults.pop(key, None)
+        pad = self.format.tokenizer.pad_token_id
+        return {
+            **defaults,
+            "max_length": None,
+            "eos_token_id": sorted(self.end_tokens),
+            "pad_token_id": min(self.end_tokens) if pad is None else pad,
+            **asked,
+        }
+
+    def _run(self, jobs: list[Job], settings: dict[str, Any], cancelled: threading.Event) -> None:
+        if cancelled.is_set():
+            return
+        width, device = max(len(job.ids) for job in jobs), self.network.device
+        ids = torch.full((len(jobs), width), settings["pad_token_id"])
+        mask = torch.zeros_like(ids)
+        for row, job in enumerate(jobs):
+            span = slice(len(job.ids)) if self.encoder_decoder else slice(-len(job.ids), None)
+            ids[row, span], mask[row, span] = torch.tensor(job.ids), 1
+
+        choices = settings.get("num_return_sequences") or 1
+        # With beams or several choices, a reply's tokens are known only at the end.
+        live = choices == 1 and (settings.get("num_beams") or 1) == 1
+
+        def finished(sequences: torch.Tensor, *_: object, **__: object) -> torch.Tensor:
+            done = [cancelled.is_set()] * len(sequences)
+            if live and not cancelled.is_set():
+                done = [job.add(t) for job, t in zip(jobs, sequences[:, -1].tolist(), strict=True)]
+            return torch.tensor(done, device=device)
+
+        seeded = any(job.seed is not None for job in jobs)
+        devices = [] if device.type == "cpu" else [device]
+        with torch.random.fork_rng(devices, seeded, device_type=device.type):
+            if seeded:  # The inputs count too, or every batch would draw the same numbers.
+                torch.manual_seed(zlib.crc32(repr([(j.seed, j.ids) for j in jobs]).encode()))
+            sequences = self.network.generate(
+                input_ids=ids.to(device),
+                attention_mask=mask.to(device),
+                max_new_tokens=max(job.max_tokens for job in jobs),
+                stopping_criteria=[finished],
+                **settings,
+            )
+        if not live:
+            rows = sequences[:, 1 if self.encoder_decoder else width :].tolist()
+            for number, job in enumerate(jobs):
+                best, *others = rows[number * choices : (number + 1) * choices]
+                any(map(job.add, best))
+                job.others = [self._until_end(tokens)[: job.max_tokens] for tokens in others]
+
+    def _until_end(self, tokens: list[int]) -> list[int]:
+        ends = (i + 1 for i, token in enumerate(tokens) if token in self.end_tokens)
+        return tokens[: next(ends, None)]

@@ -1,0 +1,190 @@
+"""A backend around any engine that turns tokens into tokens."""
+
+from __future__ import annotations
+
+import asyncio
+import queue
+import threading
+from abc import abstractmethod
+from collections.abc import Callable, Generator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from steerer.adapters.local.formats import TEMPLATE_OPTIONS, format_for
+from steerer.backend import BaseBackend, Outcome, Piece
+from steerer.echo import unfinished
+from steerer.errors import BackendError, InputError, SteererError, first_line
+from steerer.protocols import Request
+from steerer.reply import Completion, Usage
+
+DEFAULT_MAX_TOKENS = 256
+_LENGTH_OPTIONS = ("max_tokens", "max_completion_tokens", "max_new_tokens")
+_OUR_OPTIONS = (*_LENGTH_OPTIONS, *TEMPLATE_OPTIONS, "stop", "seed")
+
+
+class Job:
+    """One request inside an engine, which reads `ids` and calls `add` with each new token."""
+
+    def __init__(self, backend: LocalBackend, request: Request) -> None:
+        options = request.options
+        wanted = next((options[k] for k in _LENGTH_OPTIONS if k in options), DEFAULT_MAX_TOKENS)
+        if not isinstance(wanted, int) or wanted < 1:
+            raise InputError("max_tokens must be a whole number, at least 1")
+        stop = options.get("stop", ())
+        self.stops: list[str] = list(filter(None, [stop] if isinstance(stop, str) else stop))
+        self.seed: int | None = options.get("seed")
+        self.options = {k: v for k, v in options.items() if k not in _OUR_OPTIONS}
+
+        context = backend.context
+        if backend.encoder_decoder:
+            self.ids = backend.format.fit(request.messages, options, context, context)
+            self.max_tokens = min(wanted, context - 1)
+        else:
+            room = context - min(wanted, context // 2)
+            self.ids = backend.format.fit(request.messages, options, room, context - 1)
+            self.max_tokens = min(wanted, context - len(self.ids))
+
+        self.tokens: list[int] = []
+        self.others: list[list[int]] = []
+        self.finish_reason: str | None = None
+        self.listener: Callable[[str], None] | None = None
+        self._backend = backend
+        self._shown = 0
+
+    def add(self, token: int) -> bool:
+        """Take the next token, and say whether the reply is finished."""
+        if self.finish_reason:
+            return True
+        self.tokens.append(token)
+        if token in self._backend.end_tokens:
+            self.finish_reason = "stop"
+        elif self.stops or self.listener:
+            text, stopped = self._read(self.tokens)
+            if stopped:
+                self.finish_reason = "stop"
+            # Hold back half a character, half a stop string, and white space that may be the last.
+            self._show(text[: unfinished(text, self.stops)].rstrip("\ufffd").rstrip())
+        if not self.finish_reason and len(self.tokens) >= self.max_tokens:
+            self.finish_reason = "length"
+        return bool(self.finish_reason)
+
+    def completion(self) -> Completion:
+        """The finished reply."""
+        text, *others = (self._read(tokens)[0].rstrip() for tokens in (self.tokens, *self.others))
+        self._show(text)
+        usage = Usage(len(self.ids), len(self.tokens) + sum(map(len, self.others)))
+        return Completion(
+            text, self.finish_reason or "stop", usage, alternatives=tuple(others), raw=self.tokens
+        )
+
+    def _read(self, tokens: list[int]) -> tuple[str, bool]:
+        text: str = self._backend.format.tokenizer.decode(
+            [token for token in tokens if token not in self._backend.end_tokens],
+            skip_special_tokens=True,
+            clean_up_tokenization_spaces=False,
+        ).lstrip()
+        cuts = [at for at in map(text.find, self.stops) if at >= 0]
+        return text[: min(cuts, default=None)], bool(cuts)
+
+    def _show(self, text: str) -> None:
+        if self.listener and len(text) > self._shown:
+            self.listener(text[self._shown :])
+            self._shown = len(text)
+
+
+class LocalBackend(BaseBackend):
+    """Streams, batches, stop strings and cancellation for a model in this process.
+
+    One call uses the model at a time; the others wait their turn.
+    """
+
+    def __init__(self, config: Any, generation_config: Any, tokenizer: Any) -> None:
+        self.format = format_for(config, tokenizer)
+        self.encoder_decoder = bool(config.is_encoder_decoder)
+        self.context: int = getattr(
+            config.get_text_config(), "max_position_embeddings", None
+        ) or min(tokenizer.model_max_length, 4096)
+        ends = generation_config.eos_token_id
+        ends = [*ends] if isinstance(ends, list) else [ends]
+        self.end_tokens: set[int] = {*ends, tokenizer.eos_token_id} - {None}
+        self._lock = threading.Lock()
+
+    @abstractmethod
+    def generate(
+        self, jobs: list[Job], options: Mapping[str, Any], cancelled: threading.Event
+    ) -> None:
+        """Finish jobs that share `options`, unless `cancelled` is set meanwhile."""
+
+    def complete(self, request: Request) -> Completion:
+        """Answer one request."""
+        return _only(self._answer([request], threading.Event()))
+
+    async def acomplete(self, request: Request) -> Completion:
+        """Answer one request; cancelling it stops the model."""
+        return _only(await self.abatch([request]))
+
+    def batch(self, requests: Sequence[Request]) -> list[Outcome]:
+        """Answer many requests, `batch_size` at a time."""
+        return self._answer(requests, threading.Event())
+
+    async def abatch(self, requests: Sequence[Request]) -> list[Outcome]:
+        """The async twin of `batch`; cancelling it stops the model."""
+        cancelled = threading.Event()
+        try:
+            return await asyncio.to_thread(self._answer, requests, cancelled)
+        finally:
+            cancelled.set()
+
+    def stream(self, request: Request) -> Generator[Piece, None, None]:
+        """Yield text as tokens are made. Closing the generator stops the model."""
+        pieces: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+        cancelled = threading.Event()
+        with ThreadPoolExecutor(1, "steerer-model") as thread:
+            try:
+                answer = thread.submit(self._answer, [request], cancelled, pieces.put)
+                answer.add_done_callback(lambda _: pieces.put(None))
+                yield from iter(pieces.get, None)
+                yield _only(answer.result())
+            finally:
+                cancelled.set()
+
+    def _answer(
+        self,
+        requests: Sequence[Request],
+        cancelled: threading.Event,
+        listener: Callable[[str], None] | None = None,
+    ) -> list[Outcome]:
+        outcomes: dict[int, Outcome] = {}
+        groups: dict[str, dict[int, Job]] = {}
+        while not self._lock.acquire(timeout=0.05):
+            if cancelled.is_set():
+                return [BackendError("the call was cancelled")] * len(requests)
+        try:
+            for index, request in enumerate(requests):
+                try:
+                    job = Job(self, request)
+                except InputError as error:
+                    outcomes[index] = error
+                    continue
+                job.listener = listener
+                groups.setdefault(repr(sorted(job.options.items())), {})[index] = job
+            for group in groups.values():
+                jobs = list(group.values())
+                try:
+                    self.generate(jobs, jobs[0].options, cancelled)
+                    outcomes |= {index: job.completion() for index, job in group.items()}
+                except (ValueError, TypeError) as error:
+                    refusal = InputError(f"{self.name} refuses these options: {first_line(error)}")
+                    outcomes |= dict.fromkeys(group, refusal)
+                except RuntimeError as error:
+                    failure = BackendError(f"{self.name} failed: {first_line(error)}")
+                    outcomes |= dict.fromkeys(group, failure)
+        finally:
+            self._lock.release()
+        return [outcomes[index] for index in range(len(requests))]
+
+
+def _only(outcomes: list[Outcome]) -> Completion:
+    if isinstance(outcomes[0], SteererError):
+        raise outcomes[0]
+    return outcomes[0]

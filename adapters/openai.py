@@ -1,0 +1,232 @@
+"""OpenAI and compatible servers, through the official SDK's Chat Completions."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import inspect
+import os
+from collections.abc import AsyncGenerator, Generator, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import httpx2
+import openai
+from openai.resources.chat import Completions
+
+from steerer.backend import BaseBackend, Piece
+from steerer.bridge import to_async, to_sync, wait
+from steerer.errors import BackendError, InputError
+from steerer.messages import text_of
+from steerer.protocols import Request
+from steerer.reply import Completion, Usage
+
+_SDK_OPTIONS = frozenset(inspect.signature(Completions.create).parameters)
+_HINTS = {
+    401: "check OPENAI_API_KEY",
+    404: "check the model's name and OPENAI_BASE_URL",
+}
+_QUOTE_LENGTH = 10
+
+
+class OpenAIBackend(BaseBackend):
+    """A model behind Chat Completions. Only the options that the caller set are sent.
+
+    Without a `client`, it reads `OPENAI_API_KEY` and `OPENAI_BASE_URL`. A server of your own
+    needs no key. An `AsyncOpenAI` client serves sync calls too, and the other way round.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        client: openai.OpenAI | openai.AsyncOpenAI | None = None,
+        concurrency: int = 8,
+    ) -> None:
+        self.model: str = model
+        self.concurrency = concurrency
+        self._client: Any = client or openai.OpenAI(api_key=_key_from_environment())
+        # An async client is tied to one event loop, so ours is made when a loop first asks.
+        self._async: tuple[asyncio.AbstractEventLoop, openai.AsyncOpenAI] | None = None
+        self._own = client is None
+        url = self._client.base_url
+        self._server = f"{url.scheme}://{url.netloc.decode()}{url.path.rstrip('/')}"
+        self.name = f"openai:{model} at {self._server}"
+
+    def without_retries(self) -> OpenAIBackend:
+        """This backend with the SDK's retries off."""
+        backend = copy.copy(self)
+        backend._client, backend._async = self._client.with_options(max_retries=0), None
+        return backend
+
+    def complete(self, request: Request) -> Completion:
+        """Answer one request."""
+        if isinstance(self._client, openai.AsyncOpenAI):
+            return wait(self.acomplete(request))
+        with self._errors(request):
+            return self._read(self._client.chat.completions.create(**self._body(request)))
+
+    async def acomplete(self, request: Request) -> Completion:
+        """Answer one request; cancelling it closes the connection."""
+        if (client := self._async_client()) is None:
+            return await super().acomplete(request)
+        with self._errors(request):
+            return self._read(await client.chat.completions.create(**self._body(request)))
+
+    def stream(self, request: Request) -> Generator[Piece, None, None]:
+        """Yield the answer as the server sends it."""
+        if isinstance(self._client, openai.AsyncOpenAI):
+            yield from to_sync(self.astream(request))
+            return
+        whole = _Chunks()
+        with (
+            self._errors(request),
+            self._client.chat.completions.create(**self._body(request), stream=True) as chunks,
+        ):
+            yield from filter(None, map(whole.add, chunks))
+        yield whole.completion(self._server)
+
+    def astream(self, request: Request) -> AsyncGenerator[Piece, None]:
+        """The async twin of `stream`."""
+        client = self._async_client()
+        return self._astream(client, request) if client else to_async(self.stream(request))
+
+    async def _astream(self, client: Any, request: Request) -> AsyncGenerator[Piece, None]:
+        whole = _Chunks()
+        with self._errors(request):
+            chunks = await client.chat.completions.create(**self._body(request), stream=True)
+            async with chunks:
+                async for chunk in chunks:
+                    if text := whole.add(chunk):
+                        yield text
+        yield whole.completion(self._server)
+
+    def _async_client(self) -> Any:
+        client, loop, made = self._client, asyncio.get_running_loop(), self._async
+        if not self._own:
+            return client if isinstance(client, openai.AsyncOpenAI) else None
+        if made is None or made[0] is not loop:
+            twin = openai.AsyncOpenAI(
+                api_key=client.api_key, base_url=client.base_url, max_retries=client.max_retries
+            )
+            made = self._async = (loop, twin)
+        return made[1]
+
+    def _body(self, request: Request) -> dict[str, Any]:
+        known = {k: v for k, v in request.options.items() if k in _SDK_OPTIONS}
+        if unknown := {k: v for k, v in request.options.items() if k not in _SDK_OPTIONS}:
+            known["extra_body"] = {**unknown, **known.get("extra_body", {})}
+        return {"model": self.model, **known, "messages": request.messages}
+
+    def _read(self, response: Any) -> Completion:
+        choices = getattr(response, "choices", None)
+        if not choices or not all(getattr(choice, "message", None) for choice in choices):
+            raise BackendError(f"{self._server} answered, but not with a chat completion")
+        first, *others = (c.message.content or c.message.refusal or "" for c in choices)
+        return Completion(
+            first,
+            finish_reason=choices[0].finish_reason,
+            usage=_usage(response),
+            tool_calls=tuple(call.to_dict() for call in choices[0].message.tool_calls or ()),
+            alternatives=tuple(others),
+            raw=response,
+        )
+
+    @contextmanager
+    def _errors(self, request: Request) -> Iterator[None]:
+        # `from None`: the SDK's own errors quote the server, which may quote the key or the user.
+        try:
+            yield
+        except (openai.APITimeoutError, httpx2.TimeoutException):
+            raise BackendError(f"{self._server} did not answer in time", transient=True) from None
+        except (openai.APIConnectionError, httpx2.TransportError):
+            raise BackendError(
+                f"the connection to {self._server} failed: is the server running?", transient=True
+            ) from None
+        except openai.APIStatusError as error:
+            status, delay = error.status_code, None
+            with suppress(ValueError):
+                delay = float(error.response.headers.get("retry-after", ""))
+            reasons = filter(None, (self._detail(error, request), _HINTS.get(status)))
+            raise BackendError(
+                ": ".join([f"{self._server} answered with status {status}", *reasons]),
+                status=status,
+                transient=(status in (408, 409, 429) or status >= 500)
+                and error.code != "insufficient_quota",
+                retry_after=delay,
+            ) from None
+        except openai.APIError as error:
+            detail = self._detail(error, request) or "no reason given"
+            raise BackendError(f"{self._server} failed: {detail}", transient=True) from None
+        except ValueError:
+            raise BackendError(f"{self._server} answered, but not with valid JSON") from None
+
+    def _detail(self, error: openai.APIError, request: Request) -> str:
+        """The server's explanation, or only its code where that quotes the key or a message."""
+        said = error.body.get("message") if isinstance(error.body, dict) else None
+        detail = " ".join(str(said or "").split())[:300]
+        secrets = [str(self._client.api_key), *map(text_of, request.conversation)]
+        pieces = [detail[i : i + _QUOTE_LENGTH] for i in range(len(detail) - _QUOTE_LENGTH + 1)]
+        quotes = any(
+            (len(secret) > 3 and secret in detail) or any(piece in secret for piece in pieces)
+            for secret in secrets
+        )
+        if quotes or not detail or isinstance(error, openai.AuthenticationError):
+            return " ".join(str(part) for part in (error.code or error.type, error.param) if part)
+        return detail
+
+
+def _key_from_environment() -> str:
+    if key := os.environ.get("OPENAI_API_KEY", "").strip():
+        return key
+    if httpx2.URL(os.environ.get("OPENAI_BASE_URL", "")).host in ("", "api.openai.com"):
+        raise InputError("set OPENAI_API_KEY, or OPENAI_BASE_URL for a server that needs no key")
+    return "no-key-was-set"
+
+
+def _usage(response: Any) -> Usage | None:
+    usage = response.usage
+    return Usage(usage.prompt_tokens or 0, usage.completion_tokens or 0) if usage else None
+
+
+class _Chunks:
+    """Gathers a stream's chunks into the completion that a plain call would give."""
+
+    def __init__(self) -> None:
+        self._raw: list[Any] = []
+        self._texts: dict[int, list[str]] = {0: []}
+        self._calls: dict[int, dict[str, Any]] = {}
+        self._finish_reason: str | None = None
+        self._usage: Usage | None = None
+
+    def add(self, chunk: Any) -> str:
+        """Take a chunk, and return the first choice's new text."""
+        self._raw.append(chunk)
+        self._usage = _usage(chunk) or self._usage
+        shown = ""
+        for choice in chunk.choices or ():
+            delta = choice.delta
+            text = (delta and (delta.content or delta.refusal)) or ""
+            self._texts.setdefault(choice.index or 0, []).append(text)
+            if not choice.index:
+                shown += text
+                self._finish_reason = choice.finish_reason or self._finish_reason
+                for call in (delta and delta.tool_calls) or ():
+                    self._add_call(call)
+        return shown
+
+    def _add_call(self, delta: Any) -> None:
+        empty = {"id": delta.id, "type": "function", "function": {"name": "", "arguments": ""}}
+        function = self._calls.setdefault(delta.index, empty)["function"]
+        for key in function:
+            function[key] += getattr(delta.function, key, None) or ""
+
+    def completion(self, server: str) -> Completion:
+        """The whole answer. A stream that stopped without saying why was cut off."""
+        if self._finish_reason is None:
+            raise BackendError(f"the stream from {server} ended before the reply", transient=True)
+        first, *others = ("".join(texts) for _, texts in sorted(self._texts.items()))
+        calls = tuple(self._calls.values())
+        return Completion(
+            first, self._finish_reason, self._usage, calls, tuple(others), raw=self._raw
+        )

@@ -1,0 +1,94 @@
+"""Chooses a fixed instruction for a condition and a message."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from steerer.conditions import Condition, Kind
+from steerer.errors import PolicyError
+from steerer.messages import Message, Prompt, join, newest_text
+from steerer.policies.instruction.file import Entry, PolicyFile
+from steerer.policies.instruction.template import fill, slots
+
+Place = Literal["system", "before", "after"]
+
+_ASKS = re.compile(
+    r"\W*(please )?(who|whose|what|where|which|why|how|when (is|was|did|do|does|will|are|can)"
+    r"|(is|are|can|could|do|does|should|will|would) (i|you|it|we|there|my|the)"
+    r"|tell|explain|name|list|give|show|write|help)\b",
+    re.IGNORECASE,
+)
+
+
+def is_question(text: str) -> bool:
+    """Whether a message asks for something: it has a question mark, or opens like a request."""
+    return any(mark in text for mark in "?\uff1f\u061f") or bool(_ASKS.match(text))
+
+
+class InstructionPolicy:
+    """Prompts from policy files. For each part of a condition, the first file with it serves."""
+
+    def __init__(self, *files: PolicyFile) -> None:
+        self.files = files
+
+    def prompt(self, condition: Condition, messages: Sequence[Message], attempt: int) -> Prompt:
+        """Rotate by a hash of the message, so that runs repeat and prompt caches stay warm."""
+        text = newest_text(messages)
+        fitting = ("any", "question" if is_question(text) else "statement")
+        number = zlib.crc32(text.encode(errors="replace")) + attempt
+        prompt = Prompt()
+        for kind, name in condition.parts.items():
+            for entry in self._entries(kind, name)[:1]:
+                texts = [entry.system]
+                if turns := [turn for turn in entry.turns if turn.when in fitting]:
+                    turn = turns[number % len(turns)]
+                    texts += [turn.before, turn.after]
+                prompt += Prompt(*(fill(text, Condition(**{kind: name})) for text in texts))
+        return prompt
+
+    def system_prompt(self, condition: Condition) -> str:
+        """The form that needs the system message alone."""
+        texts = []
+        for kind, name in condition.parts.items():
+            forms = (
+                e.system_only or ("" if e.turns else e.system) for e in self._entries(kind, name)
+            )
+            texts.append(fill(next(filter(None, forms), ""), Condition(**{kind: name})))
+        return join(*texts, gap=" ")
+
+    def _entries(self, kind: Kind, name: str) -> list[Entry]:
+        return [entry for file in self.files if (entry := file.entry(kind, name))]
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """The user's own template, in one place: the system message, or before or after their text."""
+
+    template: str
+    place: Place = "system"
+
+    def __post_init__(self) -> None:
+        if self.place not in get_args(Place):
+            raise PolicyError(f"the place must be one of: {', '.join(get_args(Place))}")
+        if not self.template.strip():
+            raise PolicyError("the template is empty")
+
+    def prompt(self, condition: Condition, messages: Sequence[Message], attempt: int) -> Prompt:
+        """The filled template, whatever the message."""
+        return Prompt(**{self.place: self.system_prompt(condition)})
+
+    def system_prompt(self, condition: Condition) -> str:
+        """The filled template. One with slots must have a slot for each part of the condition."""
+        used = slots(self.template)
+        text = fill(self.template, condition)
+        if "adjective" in used:
+            used.add("emotion" if condition.emotion else "tone")
+        if used and "condition" not in used and (missing := condition.parts.keys() - used):
+            raise PolicyError(
+                f"the template needs {{{min(missing)}}} or {{condition}} for this call"
+            )
+        return text

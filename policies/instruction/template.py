@@ -1,0 +1,33 @@
+"""The slots of a prompt. Only the names below are slots: all other braces are text."""
+
+from __future__ import annotations
+
+import re
+
+from steerer.conditions import ADJECTIVES, Condition
+from steerer.errors import PolicyError
+
+_SLOT = re.compile(r"\{(condition|emotion|adjective|topic|tone)\}")
+
+
+def slots(template: str) -> set[str]:
+    """The slots that a template uses."""
+    return set(_SLOT.findall(template))
+
+
+def fill(template: str, condition: Condition) -> str:
+    """Fill the slots in one pass, so that braces in a topic or tone stay text."""
+
+    def value(slot: re.Match[str]) -> str:
+        text = {
+            "condition": str(condition),
+            "emotion": condition.emotion,
+            "adjective": ADJECTIVES.get(condition.emotion or "", condition.tone),
+            "topic": condition.topic,
+            "tone": condition.tone,
+        }[slot[1]]
+        if not text:
+            raise PolicyError(f"the template has the slot {slot[0]}, but this call has none to put")
+        return text
+
+    return _SLOT.sub(value, template)

@@ -1,0 +1,64 @@
+"""Reading and writing the versioned JSON files that users keep."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from steerer.errors import InputError
+
+MAX_FILE_BYTES = 20_000_000
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def read_json(path: str | os.PathLike[str], error: type[InputError] = InputError) -> object:
+    """The content of a JSON file, or one line that says what is wrong with it."""
+    try:
+        if os.path.getsize(path) > MAX_FILE_BYTES:
+            raise error(f"{path} is larger than {MAX_FILE_BYTES // 10**6} MB")
+        return json.loads(Path(path).read_bytes())
+    except OSError as problem:
+        raise error(f"cannot read {path}: {problem.strerror}") from None
+    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as problem:
+        raise error(f"{path} is not valid JSON: {problem}") from None
+
+
+def read_versioned(
+    path: str | os.PathLike[str], model: type[Model], error: type[InputError] = InputError
+) -> Model:
+    """Read a file into `model`, whose `format` and `version` defaults say what is understood."""
+    data = read_json(path, error)
+    kind, newest = (model.model_fields[name].default for name in ("format", "version"))
+    if not isinstance(data, dict) or data.get("format") != kind or "version" not in data:
+        raise error(f'{path} must be a JSON object with "format": "{kind}" and a "version"')
+    if isinstance(data["version"], int) and data["version"] > newest:
+        raise error(f"{path} has version {data['version']}, past {newest}: upgrade steerer")
+    try:
+        return model.model_validate(data)
+    except ValidationError as problems:
+        first = problems.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise error(f"{path}: {place}: {first['msg'].removeprefix('Value error, ')}") from None
+
+
+def write_text(path: str | os.PathLike[str], text: str, *, private: bool = False) -> None:
+    """Replace a file in one step, so that a crash or a full disk leaves the old one whole."""
+    target = Path(path).resolve()
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".steerer-") as folder:
+            draft = Path(folder, target.name)
+            draft.touch(0o600 if private else 0o666)
+            with draft.open("w", encoding="utf-8") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+    except OSError as problem:
+        raise InputError(f"cannot write {path}: {problem.strerror}") from None

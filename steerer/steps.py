@@ -1,0 +1,147 @@
+"""How a turn runs. A turn is a generator that yields steps and does no I/O of its own.
+
+`drive` and `adrive` carry the steps out against a backend, so sync and async calls share all logic.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Generator, Sequence
+from contextlib import AsyncExitStack, ExitStack, aclosing, closing
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from steerer.backend import BaseBackend
+from steerer.errors import SteererError
+from steerer.protocols import Request
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class Ask:
+    """Call the backend; gives its `Completion`."""
+
+    request: Request
+
+
+@dataclass(slots=True)
+class AskAll:
+    """Call the backend with a batch; gives a `Completion` or an error for each request."""
+
+    requests: list[Request]
+
+
+@dataclass(slots=True)
+class Open:
+    """Start a stream from the backend, closing the one before it."""
+
+    request: Request
+
+
+class Read:
+    """Gives the open stream's next piece, or None at its end."""
+
+
+@dataclass(slots=True)
+class Work:
+    """Run something slow, off the event loop if there is one; gives its result."""
+
+    job: Callable[[], Any]
+
+
+Step = Ask | AskAll | Open | Read | Work | str
+"""A string is text for the caller of a stream."""
+Steps = Generator[Step, Any, T]
+
+
+@dataclass(slots=True)
+class Done(Generic[T]):
+    """A driver's last item: what the steps returned."""
+
+    value: T
+
+
+def _advance(steps: Steps[T], result: object) -> Step | Done[T]:
+    try:
+        return steps.send(result)
+    except StopIteration as end:
+        return Done(end.value)
+
+
+def drive(steps: Steps[T], backend: BaseBackend) -> Generator[str | Done[T], None, None]:
+    """Carry out `steps`, yielding their text and then their result."""
+    result: object = None
+    with ExitStack() as stream:
+        while not isinstance(step := _advance(steps, result), Done):
+            match step:
+                case str():
+                    yield step
+                case Ask(request):
+                    result = backend.complete(request)
+                case AskAll(requests):
+                    result = backend.batch(requests)
+                case Open(request):
+                    stream.close()
+                    pieces = stream.enter_context(closing(backend.stream(request)))
+                case Read():
+                    result = next(pieces, None)
+                case Work(job):
+                    result = job()
+    yield step
+
+
+async def adrive(steps: Steps[T], backend: BaseBackend) -> AsyncGenerator[str | Done[T], None]:
+    """The async twin of `drive`."""
+    result: object = None
+    async with AsyncExitStack() as stream:
+        while not isinstance(step := _advance(steps, result), Done):
+            match step:
+                case str():
+                    yield step
+                case Ask(request):
+                    result = await backend.acomplete(request)
+                case AskAll(requests):
+                    result = await backend.abatch(requests)
+                case Open(request):
+                    await stream.aclose()
+                    pieces = await stream.enter_async_context(aclosing(backend.astream(request)))
+                case Read():
+                    result = await anext(pieces, None)
+                case Work(job):
+                    result = await asyncio.to_thread(job)
+    yield step
+
+
+def run(steps: Steps[T], backend: BaseBackend) -> T:
+    """Carry out `steps` and return their result."""
+    (done,) = [item for item in drive(steps, backend) if isinstance(item, Done)]
+    return done.value
+
+
+async def arun(steps: Steps[T], backend: BaseBackend) -> T:
+    """The async twin of `run`."""
+    (done,) = [item async for item in adrive(steps, backend) if isinstance(item, Done)]
+    return done.value
+
+
+def together(turns: Sequence[Steps[T]]) -> Steps[list[T | SteererError]]:
+    """Run turns side by side, with their calls sent as batches. A failed turn gives its error."""
+    ended: dict[int, T | SteererError] = {}
+    answers: dict[int, object] = dict.fromkeys(range(len(turns)))
+    while answers:
+        asking: dict[int, Request] = {}
+        for index, answer in answers.items():
+            if isinstance(answer, SteererError):
+                ended[index] = answer
+                continue
+            step = _advance(turns[index], answer)
+            while not isinstance(step, Ask | Done):
+                step = _advance(turns[index], (yield step))
+            if isinstance(step, Ask):
+                asking[index] = step.request
+            else:
+                ended[index] = step.value
+        outcomes = (yield AskAll(list(asking.values()))) if asking else []
+        answers = dict(zip(asking, outcomes, strict=True))
+    return [ended[index] for index in range(len(turns))]
