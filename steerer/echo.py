@@ -60,5 +60,6 @@ class EchoFilter:
             position = match.end()
 
     def close(self) -> str:
-        """End the stream, and return what was held back."""
-        return self.whole(self._held)
+        """End the text, and return what was held back."""
+        held, self._held = self._held, ""
+        return self.whole(held)

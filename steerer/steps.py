@@ -18,11 +18,31 @@ from steerer.protocols import Request
 T = TypeVar("T")
 
 
+class Delta(str):
+    """A stream's text with its place. A plain string is more text of the first choice."""
+
+    choice: int
+    ends: bool
+    """Whether a block of text ends here, so that none of it may be held back any longer."""
+
+    def __new__(cls, text: str, choice: int = 0, *, ends: bool = False) -> Delta:
+        delta = super().__new__(cls, text)
+        delta.choice, delta.ends = choice, ends
+        return delta
+
+
+def place(piece: str) -> tuple[int, bool]:
+    """The choice that a piece of text belongs to, and whether it ends a block."""
+    return (piece.choice, piece.ends) if isinstance(piece, Delta) else (0, False)
+
+
 @dataclass(slots=True)
 class Ask:
     """Call the backend; gives its `Completion`."""
 
     request: Request
+    skipped: str | None = None
+    """Why the request has no prompt. The proxy says so even if the call fails."""
 
 
 @dataclass(slots=True)
@@ -37,6 +57,10 @@ class Open:
     """Start a stream from the backend, closing the one before it."""
 
     request: Request
+    skipped: str | None = None
+    """As for `Ask`."""
+    tentative: bool = False
+    """Whether another `Open` may follow. If so, the proxy sends nothing before the first text."""
 
 
 class Read:
@@ -62,7 +86,8 @@ class Done(Generic[T]):
     value: T
 
 
-def _advance(steps: Steps[T], result: object) -> Step | Done[T]:
+def advance(steps: Steps[T], result: object) -> Step | Done[T]:
+    """Give `steps` the result of their last step, and return the next."""
     try:
         return steps.send(result)
     except StopIteration as end:
@@ -73,7 +98,7 @@ def drive(steps: Steps[T], backend: BaseBackend) -> Generator[str | Done[T], Non
     """Carry out `steps`, yielding their text and then their result."""
     result: object = None
     with ExitStack() as stream:
-        while not isinstance(step := _advance(steps, result), Done):
+        while not isinstance(step := advance(steps, result), Done):
             match step:
                 case str():
                     yield step
@@ -95,7 +120,7 @@ async def adrive(steps: Steps[T], backend: BaseBackend) -> AsyncGenerator[str | 
     """The async twin of `drive`."""
     result: object = None
     async with AsyncExitStack() as stream:
-        while not isinstance(step := _advance(steps, result), Done):
+        while not isinstance(step := advance(steps, result), Done):
             match step:
                 case str():
                     yield step
@@ -135,9 +160,9 @@ def together(turns: Sequence[Steps[T]]) -> Steps[list[T | SteererError]]:
             if isinstance(answer, SteererError):
                 ended[index] = answer
                 continue
-            step = _advance(turns[index], answer)
+            step = advance(turns[index], answer)
             while not isinstance(step, Ask | Done):
-                step = _advance(turns[index], (yield step))
+                step = advance(turns[index], (yield step))
             if isinstance(step, Ask):
                 asking[index] = step.request
             else:

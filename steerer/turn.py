@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,7 +12,13 @@ from steerer.errors import PolicyError
 from steerer.messages import Prompt, newest_text
 from steerer.protocols import Judge, Policy, Request
 from steerer.reply import Completion, Reply
-from steerer.steps import Ask, Open, Read, Steps, Work
+from steerer.steps import Ask, Delta, Open, Read, Steps, Work, place
+
+# How vLLM and llama.cpp are asked for a fixed shape.
+_GRAMMAR_OPTIONS = (
+    *("structured_outputs", "json_schema", "grammar"),
+    *("guided_json", "guided_regex", "guided_choice", "guided_grammar"),
+)
 
 
 @dataclass(frozen=True)
@@ -21,16 +28,21 @@ class Turn:
     policy: Policy
     judge: Judge | None = None
 
-    def steps(self, request: Request, *, stream: bool = False) -> Steps[Reply]:
-        """Answer `request`, which has no prompt yet. With `stream`, yield the text as it comes."""
-        skipped = _reason_to_skip(request)
+    def steps(
+        self, request: Request, *, stream: bool = False, skipped: str | None = None
+    ) -> Steps[Reply]:
+        """Answer `request`, which has no prompt yet. With `stream`, yield the text as it comes.
+
+        `skipped` is the caller's own reason to add no prompt.
+        """
+        skipped = _reason_to_skip(request) or skipped
         if not skipped:
             request = replace(request, prompt=self._prompt(request))
             skipped = None if request.prompt else "no_prompt"
 
         echo = EchoFilter(request.prompt)
         completion: Completion = (
-            (yield from _relay(request, echo)) if stream else (yield Ask(request))
+            (yield from _relay(Open(request, skipped))) if stream else (yield Ask(request, skipped))
         )
         skipped = skipped or completion.skipped
         reply = Reply(
@@ -62,29 +74,41 @@ def _reason_to_skip(request: Request) -> str | None:
     shape = request.options.get("response_format")
     if shape and not (isinstance(shape, Mapping) and shape.get("type") == "text"):
         return "structured_output"
+    if any(map(request.options.get, _GRAMMAR_OPTIONS)):
+        return "structured_output"
     choice = request.options.get("tool_choice") or request.options.get("function_call")
     if isinstance(choice, Mapping):
-        choice = (choice.get("allowed_tools") or choice).get("mode") or choice.get("type", "named")
+        allowed = choice.get("allowed_tools")
+        mode = (allowed if isinstance(allowed, Mapping) else choice).get("mode")
+        choice = mode or choice.get("type", "named")
     if choice not in (None, "auto", "none"):
         return "forced_tool_call"
     return None
 
 
-def _relay(request: Request, echo: EchoFilter) -> Steps[Completion]:
-    """Pass a stream's text on, and return the whole completion."""
-    yield Open(request)
-    pieces: list[str] = []
+def _relay(opening: Open) -> Steps[Completion]:
+    """Pass a stream's text on, each choice by itself, and return the whole completion."""
+    yield opening
+    heard: defaultdict[int, list[str]] = defaultdict(list, {0: []})
+    echoes: defaultdict[int, EchoFilter] = defaultdict(partial(EchoFilter, opening.request.prompt))
     end = Completion("")
     while (piece := (yield Read())) is not None:
         if isinstance(piece, Completion):
             end = piece
             continue
-        pieces.append(piece)
-        if shown := echo.feed(piece):
-            yield shown
-    if shown := echo.close():
-        yield shown
-    return replace(end, text="".join(pieces))
+        choice, ends = place(piece)
+        heard[choice].append(piece)
+        echo = echoes[choice]
+        yield from _show(echo.feed(piece) + (echo.close() if ends else ""), choice)
+    for choice, echo in echoes.items():
+        yield from _show(echo.close(), choice)
+    text, *others = ("".join(pieces) for _, pieces in sorted(heard.items()))
+    return replace(end, text=text, alternatives=tuple(others) or end.alternatives)
+
+
+def _show(text: str, choice: int) -> Steps[None]:
+    if text:
+        yield Delta(text, choice) if choice else text
 
 
 def _score(judge: Judge, request: Request, reply: Reply) -> float:
