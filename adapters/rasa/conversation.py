@@ -1,0 +1,106 @@
+"""What a tracker says about a conversation: its messages, and how it is to be steered."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+from steerer.adapters.rasa.metadata import KEY, Order, Response, settings_of, with_receipt
+from steerer.conditions import Condition
+from steerer.core import Steerer
+from steerer.errors import InputError, SteererError, describe
+from steerer.messages import Message, Prompt
+from steerer.reply import Reply
+from steerer.steps import arun
+
+logger = logging.getLogger(__name__)
+
+Event = Mapping[str, Any]
+
+_ROLES = {"user": "user", "bot": "assistant"}
+
+
+def history(events: Sequence[Event], newest: str, turns: int) -> list[Message]:
+    """The session's last `turns` exchanges, then `newest`, in roles that strictly alternate."""
+    said: list[tuple[str, str]] = []
+    for event in events:
+        if event.get("event") == "session_started":
+            said.clear()
+        elif event.get("event") in _ROLES and (event.get("text") or "").strip():
+            said.append((_ROLES[event["event"]], event["text"]))
+    asked = [index for index, (role, _) in enumerate(said) if role == "user"]
+    if asked and said[asked[-1]][1] == newest:
+        del said[asked.pop() :]
+    kept = asked[max(len(asked) - turns, 0) :]
+    said = [*(said[kept[0] :] if kept else ()), ("user", newest)]
+    return [
+        {"role": role, "content": "\n".join(text for _, text in group)}
+        for role, group in groupby(said, key=lambda item: item[0])
+    ]
+
+
+class Steering:
+    """One turn's steering: the message's metadata, else the slots over the steerer's own."""
+
+    def __init__(self, slots: Mapping[str, Any], events: Sequence[Event]) -> None:
+        self._slots = slots
+        self._order: Order | None = None
+        newest = next((event for event in reversed(events) if event.get("event") == "user"), {})
+        metadata = newest.get("metadata")
+        if isinstance(metadata, Mapping) and KEY in metadata:
+            try:
+                self._order = Order(metadata[KEY])
+            except InputError:
+                logger.warning("Ignoring the message's metadata.%s, which is not valid", KEY)
+
+    def condition(self, bot: Steerer) -> Condition:
+        """What this turn is steered toward."""
+        if self._order and self._order.condition:
+            return self._order.condition
+        condition = bot.condition
+        for setting in settings_of(condition):
+            if value := self._slots.get(f"{KEY}_{setting}"):
+                with suppress(InputError):
+                    condition = condition.updated(**{setting: value})
+                    continue
+                logger.warning("Ignoring the slot %s_%s: it holds no %s", KEY, setting, setting)
+        return condition
+
+    async def chat(self, bot: Steerer, messages: Sequence[Message], sender: str) -> Reply:
+        """Answer the user."""
+        request = bot.request(messages, conversation_id=sender, **settings_of(self.condition(bot)))
+        turn = bot.turn
+        if self._order and self._order.condition:
+            # A sender's topic or tone is free text too, so it never reaches the system message.
+            prompt = self._order.prompt or turn.policy.prompt(request.condition, messages, 0)
+            turn = replace(turn, policy=_InTheTurn(prompt))
+        return await arun(turn.steps(request), bot.backend)
+
+    async def rewrite(self, bot: Steerer, text: str) -> Reply:
+        """Reword a ready response."""
+        return await bot.arewrite(text, **settings_of(self.condition(bot)))
+
+    def signed(self, response: Response, skipped: str | None) -> Response:
+        """The response to send: with a receipt, if the sender asked for one."""
+        return with_receipt(response, skipped) if self._order and self._order.receipt else response
+
+
+class _InTheTurn:
+    """A policy of one prompt, all of it in the user's turn, where they could have typed it."""
+
+    def __init__(self, prompt: Prompt) -> None:
+        self._prompt = Prompt(before=prompt.system) + replace(prompt, system="")
+
+    def prompt(self, condition: Condition, messages: Sequence[Message], attempt: int) -> Prompt:
+        return self._prompt
+
+
+def reason(error: Exception) -> str:
+    """An error for the log, without any text of the conversation."""
+    if isinstance(error, TimeoutError):
+        return "it took too long"
+    return str(error) if isinstance(error, SteererError) else describe(error)

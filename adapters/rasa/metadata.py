@@ -1,0 +1,83 @@
+"""What `RasaBackend` and the steerer parts inside a bot tell each other.
+
+The backend's order travels in the message's metadata. The REST channel drops an answer's metadata,
+so the receipt travels back in a custom payload, which the backend takes out again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from steerer.conditions import Condition
+from steerer.errors import InputError
+from steerer.messages import Prompt
+from steerer.protocols import Request
+
+KEY = "steerer"
+MAX_PROMPT_LENGTH = 8000
+
+Response = dict[str, Any]
+"""One of a bot's messages: `text`, `buttons`, `image`, `custom` and so on."""
+
+
+class _Places(BaseModel):
+    system: str = Field("", max_length=MAX_PROMPT_LENGTH)
+    before: str = Field("", max_length=MAX_PROMPT_LENGTH)
+    after: str = Field("", max_length=MAX_PROMPT_LENGTH)
+
+
+class _Order(BaseModel):
+    emotion: str | None = None
+    topic: str | None = None
+    condition: str | None = None
+    prompt: _Places = Field(default_factory=_Places)
+    receipt: bool = False
+
+
+class Order:
+    """The steering that a message's metadata asks for. Anyone who can reach the bot can send it."""
+
+    def __init__(self, data: object) -> None:
+        try:
+            order = _Order.model_validate(data)
+        except ValidationError:
+            raise InputError(f"the message's metadata.{KEY} is malformed") from None
+        self.condition = Condition().updated(**order.model_dump(exclude={"prompt", "receipt"}))
+        self.prompt = Prompt(**order.prompt.model_dump())
+        self.receipt = order.receipt
+
+
+def order_for(request: Request) -> dict[str, Any]:
+    """The metadata that asks a bot for a request's steering."""
+    order = {**settings_of(request.condition), "prompt": asdict(request.prompt), "receipt": True}
+    return {KEY: order}
+
+
+def settings_of(condition: Condition) -> dict[str, str | None]:
+    """The keywords that give a call exactly this condition."""
+    return {"emotion": condition.emotion, "topic": condition.topic, "condition": condition.tone}
+
+
+def with_receipt(response: Response, skipped: str | None) -> Response:
+    """The response, saying whether it was steered."""
+    return {**response, "custom": {**(response.get("custom") or {}), KEY: {"skipped": skipped}}}
+
+
+def take_receipts(responses: Iterable[Response]) -> tuple[list[Response], list[str | None]]:
+    """The responses as they were before `with_receipt`, and each receipt's `skipped`."""
+    kept, receipts = [], []
+    for response in responses:
+        custom = response.get("custom")
+        if isinstance(custom, Mapping) and isinstance(receipt := custom.get(KEY), Mapping):
+            skipped = receipt.get("skipped")
+            receipts.append(None if skipped is None else str(skipped))
+            response = {**response, "custom": {k: v for k, v in custom.items() if k != KEY}}
+            if not response["custom"]:
+                del response["custom"]
+        if response.keys() - {"recipient_id"}:
+            kept.append(response)
+    return kept, receipts
