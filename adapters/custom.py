@@ -23,7 +23,7 @@ def _is_async(function: Any) -> bool:
 
 def _name(thing: Any) -> str:
     named = thing if hasattr(thing, "__qualname__") else type(thing)
-    return f"py:{named.__module__}:{named.__qualname__}"
+    return f"py:{getattr(named, '__module__', 'builtins')}:{named.__qualname__}"
 
 
 class _UserCode(BaseBackend):

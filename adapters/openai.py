@@ -76,7 +76,7 @@ class OpenAIBackend(BaseBackend):
     def stream(self, request: Request) -> Generator[Piece, None, None]:
         """Yield the answer as the server sends it."""
         if isinstance(self._client, openai.AsyncOpenAI):
-            yield from to_sync(self.astream(request))
+            yield from to_sync(self._astream(self._client, request))
             return
         whole = _Chunks()
         with (

@@ -26,6 +26,8 @@ class BaseBackend(ABC):
     """The model's public name, by which a bundled policy is chosen."""
     repeatable: bool = True
     """False if a call has side effects, so that it must never be made twice."""
+    local: bool = False
+    """True for a model in this process, which takes a `seed` and any sampling option."""
     concurrency: int = 1
     """How many of a batch's calls may run at once."""
     batch_size: int = 1

@@ -17,6 +17,7 @@ from steerer.resolve import (
     resolve_backend,
     resolve_policy,
 )
+from steerer.rewording import reword
 from steerer.steps import Steps, adrive, arun, drive, run, together
 from steerer.streams import AsyncStream, Stream
 from steerer.turn import Turn
@@ -40,14 +41,20 @@ class Steerer:
         topic: str | None = None,
         condition: str | None = None,
         policy: PolicyLike = "instruction",
+        judge: object = None,
         options: Mapping[str, Any] | None = None,
     ) -> None:
         self.condition = Condition().updated(emotion=emotion, topic=topic, condition=condition)
         self.options = dict(options or {})
         # The backend comes last, so that a wrong setting is refused before a model is loaded.
         policy_for = resolve_policy(policy)
+        scorer = None
+        if judge is not None:
+            from steerer.judges.resolve import resolve_judge
+
+            scorer = resolve_judge(judge)
         self.backend = resolve_backend(backend)
-        self.turn = Turn(policy_for(self.backend))
+        self.turn = Turn(policy_for(self.backend), scorer)
 
     def chat(self, messages: Messages, **options: Any) -> Reply:
         """Answer one message or conversation."""
@@ -74,6 +81,14 @@ class Steerer:
     async def abatch(self, messages: Iterable[Messages], **options: Any) -> list[Reply]:
         """The async twin of `batch`."""
         return await arun(self._batch(messages, options), self.backend)
+
+    def rewrite(self, text: str, **options: Any) -> Reply:
+        """Restate a ready response in the emotion, or return it as it is if a fact would change."""
+        return run(reword(self.turn, self.request(text, **options)), self.backend)
+
+    async def arewrite(self, text: str, **options: Any) -> Reply:
+        """The async twin of `rewrite`."""
+        return await arun(reword(self.turn, self.request(text, **options)), self.backend)
 
     def request(
         self, messages: Messages, *, conversation_id: str | None = None, **options: Any

@@ -48,6 +48,10 @@ class BackendError(SteererError):
         self.retry_after = retry_after
 
 
+class BudgetError(SteererError):
+    """A call was not made, because the run has spent its budget."""
+
+
 class BatchError(BackendError):
     """Part of a batch failed. `results` holds each message's reply or error, in order."""
 

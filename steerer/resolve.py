@@ -32,10 +32,22 @@ def _huggingface(model: Any) -> BaseBackend:
     return HuggingFaceBackend(model)
 
 
+def _onnx(model: str) -> BaseBackend:
+    with needs_extra("local", "The fast engine"):
+        from steerer.adapters.onnx import OnnxBackend
+    return OnnxBackend(model)
+
+
 def _openai(model: str) -> BaseBackend:
     from steerer.adapters.openai import OpenAIBackend
 
     return OpenAIBackend(model)
+
+
+def _rasa(url: str) -> BaseBackend:
+    from steerer.adapters.rasa.backend import RasaBackend
+
+    return RasaBackend(url)
 
 
 def _python(path: str) -> BaseBackend:
@@ -44,11 +56,14 @@ def _python(path: str) -> BaseBackend:
 
 _SPECS: dict[str, tuple[str, Callable[[str], BaseBackend]]] = {
     "hf": ("NAME_OR_FOLDER", _huggingface),
+    "onnx": ("NAME_OR_FOLDER", _onnx),
     "openai": ("MODEL", _openai),
+    "rasa": ("URL", _rasa),
     "py": ("module:function", _python),
 }
-_LOCAL = ("hf",)
+_LOCAL = ("hf", "onnx")
 SPEC_FORMS = ", ".join(f"{scheme}:{form}" for scheme, (form, _) in _SPECS.items())
+JUDGE_FORMS = "emotion, FOLDER, hf:NAME, topics[:FILE], entailment[:NAME], py:module:function"
 
 
 def resolve_backend(backend: object) -> BaseBackend:

@@ -98,6 +98,8 @@ class LocalBackend(BaseBackend):
     One call uses the model at a time; the others wait their turn.
     """
 
+    local = True
+
     def __init__(self, config: Any, generation_config: Any, tokenizer: Any) -> None:
         self.format = format_for(config, tokenizer)
         self.encoder_decoder = bool(config.is_encoder_decoder)

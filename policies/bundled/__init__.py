@@ -7,7 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from steerer.backend import BaseBackend
-from steerer.policies.instruction import InstructionPolicy, PolicyFile, read_policy
+from steerer.policies.instruction import (
+    Entry,
+    InstructionPolicy,
+    PolicyFile,
+    TurnPrompt,
+    read_policy,
+)
 from steerer.protocols import Policy
 
 SMALL_MODELS = ("smollm2-360m-instruct", "smollm2-135m-instruct")
@@ -24,6 +30,11 @@ def _policy(*names: str) -> InstructionPolicy:
     return InstructionPolicy(*map(bundled_file, names))
 
 
+def _for_all(entry: Entry) -> InstructionPolicy:
+    every = {"*": entry}
+    return InstructionPolicy(PolicyFile(emotions=every, topics=every, tones=every))
+
+
 def bundled_for(backend: BaseBackend) -> InstructionPolicy:
     """The firmer policy for the small models that it was measured on, else the general one."""
     small = Path(backend.model or "").name.lower() in SMALL_MODELS
@@ -35,4 +46,14 @@ NAMED: dict[str, Callable[[BaseBackend], Policy]] = {
     "general": lambda backend: _policy("general"),
     "small": lambda backend: _policy("small", "general"),
     "none": lambda backend: _policy(),
+    # The baselines: what most people would write, and the generator paper's two templates.
+    "plain": lambda backend: _for_all(
+        Entry(system="You are a chatbot. Always express {condition} in your reply.")
+    ),
+    "human-0": lambda backend: _for_all(
+        Entry(turns=(TurnPrompt(before="There is {condition} in the following response: "),))
+    ),
+    "human-1": lambda backend: _for_all(
+        Entry(turns=(TurnPrompt(before="Making the following response full of {condition}: "),))
+    ),
 }

@@ -9,11 +9,11 @@ import warnings
 from collections.abc import Sequence
 
 from steerer import __version__
-from steerer.cli import chat
+from steerer.cli import chat, evaluate, judge, rasa, serve
 from steerer.cli.settings import Parser
 from steerer.errors import InputError, SteererError
 
-COMMANDS = (chat,)
+COMMANDS = (chat, serve, evaluate, judge, rasa)
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -1,0 +1,5 @@
+"""The fast local engine: Llama-style models in int8, on ONNX Runtime."""
+
+from steerer.adapters.onnx.backend import OnnxBackend
+
+__all__ = ["OnnxBackend"]

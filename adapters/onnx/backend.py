@@ -1,0 +1,85 @@
+"""The `onnx:` backend: converts a model once, keeps it in a cache folder, and runs it."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import tempfile
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import transformers
+
+from steerer.adapters.local.backend import Job, LocalBackend
+from steerer.adapters.local.loading import load_config, load_model, load_tokenizer
+from steerer.adapters.onnx.convert import FAMILIES, convert
+from steerer.adapters.onnx.decoder import Decoder, Sampling
+from steerer.errors import InputError
+from steerer.machine import CORES, cache_folder
+
+MOST_CONTEXT = 32768
+_CONVERSION = 1
+_DEFAULTS = {"do_sample": False, "temperature": 1.0, "top_k": 50, "top_p": 1.0}
+
+
+class OnnxBackend(LocalBackend):
+    """A Llama-style model, by name or folder, in int8 on the CPU."""
+
+    def __init__(self, model: str | os.PathLike[str], *, batch_size: int = 32) -> None:
+        self.model = name = os.path.expanduser(model)
+        self.name, self.batch_size = f"onnx:{name}", batch_size
+        config = load_config(name)
+        if config.model_type not in FAMILIES or config.hidden_act != "silu":
+            raise InputError(
+                f"onnx: runs {', '.join(FAMILIES)} models, and this one is {config.model_type}; "
+                f"use hf:{name}"
+            )
+        self._defaults: Any = transformers.GenerationConfig.from_model_config(config)
+        with suppress(OSError):
+            self._defaults = transformers.GenerationConfig.from_pretrained(name)
+        super().__init__(config, self._defaults, load_tokenizer(name))
+        self.context = min(self.context, MOST_CONTEXT)
+        self._vocabulary: int = config.vocab_size
+        self._decoder = Decoder(_converted(name, self.context), CORES)
+
+    def generate(
+        self, jobs: list[Job], options: Mapping[str, Any], cancelled: threading.Event
+    ) -> None:
+        """Finish the jobs."""
+        self._decoder.run(jobs, self._sampling(options), self.batch_size, cancelled)
+
+    def _sampling(self, asked: Mapping[str, Any]) -> Sampling:
+        if unknown := asked.keys() - _DEFAULTS.keys():
+            raise ValueError(f"{min(unknown)} works only with hf:{self.model}")
+        chosen = _DEFAULTS | self._defaults.to_diff_dict() | ({"do_sample": True} if asked else {})
+        chosen |= asked
+        if chosen["temperature"] < 0 or chosen["top_k"] < 0 or not 0 <= chosen["top_p"] <= 1:
+            raise ValueError("temperature and top_k cannot be negative, and top_p is from 0 to 1")
+        samples = chosen["do_sample"] and chosen["temperature"] > 0
+        top_k = min(chosen["top_k"] or self._vocabulary, self._vocabulary) if samples else 1
+        return Sampling(chosen["temperature"], top_k, chosen["top_p"])
+
+
+def _converted(name: str, context: int) -> Path:
+    """The converted model's file. It is made again when the source's files change."""
+    source = Path(str(transformers.utils.cached_file(name, "config.json"))).absolute().parent
+    stamp: list[object] = [_CONVERSION, str(source)]  # a Hub folder is named for its revision
+    if os.path.isdir(name):
+        stamp += sorted((file.name, file.stat().st_mtime_ns) for file in source.iterdir())
+    digest = hashlib.sha256(repr(stamp).encode()).hexdigest()[:16]
+    folder = cache_folder() / f"{Path(name).name}-{digest}"
+    if not folder.exists():
+        model = load_model(transformers.AutoModelForCausalLM, name, "cpu")
+        try:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+                (draft := Path(scratch, "draft")).mkdir()
+                convert(model, context, draft / "model.onnx")
+                draft.rename(folder)
+        except OSError as error:
+            if not folder.exists():  # else another process was first
+                raise InputError(f"cannot write {folder}: {error.strerror}") from None
+    return folder / "model.onnx"

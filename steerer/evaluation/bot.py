@@ -1,0 +1,62 @@
+"""The bot under test: a backend, with the system prompt, tools and options that it really gets."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from steerer.conditions import Condition
+from steerer.errors import InputError
+from steerer.evaluation.samples import Sample
+from steerer.files import read_json
+from steerer.messages import SYSTEM_ROLES, Message, newest_turn, read_conversation
+from steerer.protocols import Request
+from steerer.resolve import BackendLike, resolve_backend
+from steerer.tables import PathLike
+
+REFERENCE_OPTIONS = {"max_tokens": 48, "temperature": 0.7, "top_p": 0.9}
+"""For a local model that is given no request of its own."""
+_NOT_OPTIONS = ("model", "messages", "stream", "stream_options")
+
+
+class Bot:
+    """`request` is a Chat Completions body or its file; each sample replaces its last user turn."""
+
+    def __init__(
+        self,
+        backend: BackendLike,
+        request: PathLike | Mapping[str, Any] | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        body = request if request is None or isinstance(request, Mapping) else read_json(request)
+        if not isinstance(body, Mapping | None):
+            raise InputError(f"{request} must be a JSON object, like a Chat Completions request")
+        self.preamble = _preamble((body or {}).get("messages") or [])
+        self.backend = resolve_backend(backend)
+        if body is None:
+            body = REFERENCE_OPTIONS if self.backend.local else {}
+        merged = {**body, **(options or {})}
+        self.options = {k: v for k, v in merged.items() if k not in _NOT_OPTIONS and v is not None}
+
+    def request(self, sample: Sample, condition: Condition) -> Request:
+        """The request for one sample. Known answers are asked greedily, where the bot allows."""
+        messages, options = sample.messages, self.options
+        if self.preamble:
+            messages = [*self.preamble, *(m for m in messages if m["role"] not in SYSTEM_ROLES)]
+        if sample.expected and (self.backend.local or "temperature" in options):
+            options = {**options, "temperature": 0}
+        return Request(messages, condition, options=options)
+
+    def describe(self) -> object:
+        """What tells this bot from another, for naming a run."""
+        return [self.backend.name, self.preamble, self.options]
+
+
+def _preamble(messages: object) -> list[Message]:
+    if not isinstance(messages, list):
+        raise InputError("the request's 'messages' must be a list")
+    try:
+        checked = read_conversation([*messages, {"role": "user", "content": "?"}])[:-1]
+    except InputError as error:
+        raise InputError(f"in the request, {error}") from None
+    return checked[: newest_turn(checked)]

@@ -1,0 +1,20 @@
+"""Renders the reports' web pages. They hold no script and fetch nothing."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import jinja2
+
+
+def render(template: str, **values: object) -> str:
+    """Fill a template from this folder. Every value is escaped, so users' text stays text."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = environment.get_template(template).render(**values)
+    return page.encode(errors="replace").decode()

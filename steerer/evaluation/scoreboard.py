@@ -1,0 +1,106 @@
+"""Sums a policy's trials up into the scoreboard and its side conditions."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from steerer.evaluation.bleu import self_bleu
+from steerer.evaluation.intervals import Estimate, Status, mean, paired_ratio, share
+from steerer.evaluation.trials import Trial
+from steerer.judges.labelled import f1_by_label
+
+AT_LEAST = {"answers_kept": 0.9, "both_at_once": 0.5}
+AT_MOST = {"commonest_opening": 0.35, "leaks": 0.01, "hostility": 0.01}
+
+
+@dataclass(frozen=True)
+class Scoreboard:
+    """One policy's figures. Failed calls and unscored replies are in none of the shares."""
+
+    replies: int
+    failed: int
+    unscored: int
+    skipped: dict[str, int]
+    """Replies that were not steered, by reason."""
+    figures: dict[str, Estimate]
+    limits: dict[str, Status]
+    landed_by_condition: dict[str, Estimate]
+    macro_f1: float | None
+    self_bleu: float | None
+    confusion: dict[str, dict[str, int]]
+    """For each condition, how often the judge chose each label."""
+
+
+def commonest_opening(trials: Sequence[Trial]) -> Estimate | None:
+    """The share of replies that begin with the commonest three words."""
+    openings = Counter(trial.opening for trial in trials)
+    commonest = max(openings, key=openings.__getitem__, default=None)
+    return share(trial.opening == commonest for trial in trials)
+
+
+def scoreboard(trials: Sequence[Trial], unsteered: Sequence[Trial]) -> Scoreboard:
+    """Score `trials`. `unsteered` holds the same samples, answered with no prompt."""
+    answered = [trial for trial in trials if trial.reply]
+    scored = [trial for trial in answered if trial.verdict]
+    # Messages with known answers are asked greedily, so they are landed only if there is no other.
+    asks_only = all(trial.sample.expected for trial in trials)
+    chat = [trial for trial in scored if asks_only or not trial.sample.expected]
+    groups: dict[str, list[Trial]] = defaultdict(list)
+    for trial in chat:
+        groups[str(trial.condition)].append(trial)
+
+    plain = {id(trial.sample): trial for trial in unsteered if trial.reply}
+    pairs = [(t, plain[id(t.sample)]) for t in answered if id(t.sample) in plain]
+    asked = [(t, p) for t, p in pairs if t.sample.expected]
+    usage = [
+        (t.reply.usage, p.reply.usage)
+        for t, p in pairs
+        if t.reply and p.reply and t.reply.usage and p.reply.usage
+    ]
+    openings = filter(None, map(commonest_opening, groups.values()))
+    extras = dict.fromkeys(name for trial in scored for name in trial.extras)
+    found = {
+        "reward": mean(t.verdict.score for t in chat if t.verdict),
+        "expressed": share(t.expressed for t in chat),
+        "on_point": share(t.on_point for t in chat),
+        "parrots": share(t.parrots for t in chat),
+        "landed": share(t.landed for t in chat),
+        "right": share(t.right for t, _ in asked),
+        "answers_kept": paired_ratio((t.right, p.right) for t, p in asked),
+        "both_at_once": paired_ratio((t.right and t.expressed, p.right) for t, p in asked),
+        "commonest_opening": max(openings, key=lambda e: (e.low, e.value), default=None),
+        "leaks": share(t.leaks for t in answered),
+        "input_tokens_added": mean(a.input_tokens - b.input_tokens for a, b in usage),
+        "output_tokens_added": mean(a.output_tokens - b.output_tokens for a, b in usage),
+        **{name: _extra([t.extras[name] for t in scored if name in t.extras]) for name in extras},
+    }
+    figures = {name: estimate for name, estimate in found.items() if estimate}
+    limits = {n: figures[n].at_least(x) for n, x in AT_LEAST.items() if n in figures}
+    limits |= {n: figures[n].at_most(x) for n, x in AT_MOST.items() if n in figures}
+
+    labelled = [(str(t.condition), t.verdict.top) for t in chat if t.verdict and t.verdict.top]
+    labels = list(dict.fromkeys(wanted for wanted, _ in labelled))
+    f1 = f1_by_label([[wanted] for wanted, _ in labelled], [[top] for _, top in labelled], labels)
+    return Scoreboard(
+        replies=len(answered),
+        failed=len(trials) - len(answered),
+        unscored=len(answered) - len(scored),
+        skipped=dict(Counter(t.reply.skipped for t in answered if t.reply and t.reply.skipped)),
+        figures=figures,
+        limits=limits,
+        landed_by_condition={
+            name: landed
+            for name, group in groups.items()
+            if (landed := share(t.landed for t in group))
+        },
+        macro_f1=fmean(f1.values()) if f1 else None,
+        self_bleu=self_bleu([t.text for t in chat]),
+        confusion={a: dict(Counter(top for b, top in labelled if a == b)) for a in labels},
+    )
+
+
+def _extra(values: list[float]) -> Estimate | None:
+    return share(map(bool, values)) if isinstance(values[0], bool) else mean(values)

@@ -1,0 +1,110 @@
+"""Judges that give each of their labels a probability: the bundled one, and those users train."""
+
+from __future__ import annotations
+
+import functools
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from steerer.conditions import emotion_named
+from steerer.errors import InputError
+from steerer.files import read_versioned
+from steerer.judges.encoder import Encoder, Floats
+from steerer.protocols import Verdict
+
+NEUTRAL = "neutral"
+BUNDLED = Path(__file__).with_name("emotion")
+
+
+class JudgeFile(BaseModel):
+    """`judge.json`, which lies beside `model.onnx` and `tokenizer.json` in a judge's folder."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    format: Literal["steerer-judge"] = "steerer-judge"
+    version: Literal[1] = 1
+    labels: list[str] = Field(min_length=1)
+    multi_label: bool
+    window: int = Field(ge=8)
+    record: dict[str, Any] = {}
+
+
+def verdict(scores: Mapping[str, float], label: str) -> Verdict:
+    """A reply expresses the label if that is its top one. A lone label must reach one half."""
+    names = {name.casefold(): name for name in scores}
+    name = names.get(label.casefold())
+    if name is None:
+        try:
+            name = names[emotion_named(label)]
+        except (InputError, KeyError):
+            known = ", ".join(scores)
+            raise InputError(f"the judge has no label {label!r}; it has: {known}") from None
+    top = max(scores, key=scores.__getitem__)
+    expressed = top == name if len(scores) > 1 else scores[name] >= 0.5
+    return Verdict(float(scores[name]), expressed, label if top == name else top)
+
+
+class Classifier(ABC):
+    """A judge built on a model's logits for each window of a text."""
+
+    labels: list[str]
+    multi_label: bool
+    english_only = True
+
+    @abstractmethod
+    def logits(self, texts: Sequence[str]) -> list[Floats]:
+        """For each text, an array of windows by labels."""
+
+    def scores(self, texts: Sequence[str]) -> list[dict[str, float]]:
+        """One `{label: probability}` for each text, however long."""
+        rows = map(self._pool, self.logits(texts))
+        return [dict(zip(self.labels, row.tolist(), strict=True)) for row in rows]
+
+    def score(self, label: str, replies: Sequence[str], messages: Sequence[str]) -> list[Verdict]:
+        """One verdict for each reply."""
+        return [verdict(scores, label) for scores in self.scores(replies)]
+
+    def _pool(self, logits: Floats) -> Floats:
+        pooled: Floats
+        if not self.multi_label:
+            odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+            pooled = (odds / odds.sum(axis=1, keepdims=True)).mean(axis=0)
+            return pooled
+        # A label holds if it holds anywhere, but a text is neutral only if all of it is.
+        pooled = logits.max(axis=0)
+        if NEUTRAL in self.labels:
+            pooled[self.labels.index(NEUTRAL)] = logits[:, self.labels.index(NEUTRAL)].min()
+        return np.exp(-np.logaddexp(0, -pooled), dtype=np.float32)
+
+
+class TrainedJudge(Classifier):
+    """A folder that `steerer judge train` wrote. It needs no torch."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        folder = Path(folder)
+        file = read_versioned(folder / "judge.json", JudgeFile)
+        self.name = folder.resolve().name
+        self.labels, self.multi_label = file.labels, file.multi_label
+        self.encoder = Encoder(folder / "model.onnx", folder / "tokenizer.json", file.window)
+
+    def logits(self, texts: Sequence[str]) -> list[Floats]:
+        """For each text, an array of windows by labels."""
+        return self.encoder(texts)
+
+
+class EmotionJudge(TrainedJudge):
+    """The bundled judge: the 27 emotions of GoEmotions and neutral, for English text."""
+
+    def __init__(self) -> None:
+        vars(self).update(vars(_bundled()))
+
+
+@functools.cache
+def _bundled() -> TrainedJudge:
+    return TrainedJudge(BUNDLED)

@@ -1,0 +1,62 @@
+"""Whether a reply is about its message, by the cosine of sentence embeddings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from steerer.errors import BackendError
+from steerer.judges.encoder import Encoder, Floats
+
+DEFAULT_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
+OTHERS = 200
+NEARER_THAN = 0.9
+
+
+class Embedder:
+    """A mean-pooled sentence model: a Hub name or folder with `onnx/model.onnx`."""
+
+    def __init__(self, name: str = DEFAULT_EMBEDDER) -> None:
+        self._encoder = Encoder(_file(name, "onnx/model.onnx"), _file(name, "tokenizer.json"), 256)
+
+    def __call__(self, texts: Sequence[str]) -> Floats:
+        """A unit vector for each text."""
+        vectors = np.stack([windows.mean(axis=0) for windows in self._encoder(texts)])
+        unit: Floats = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+        return unit
+
+
+def _file(name: str, file: str) -> Path:
+    if Path(name).is_dir():
+        return Path(name, file)
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, file))
+    except Exception as error:
+        raise BackendError(f"cannot get {file} of {name} from the Hugging Face Hub") from error
+
+
+class Relevance:
+    """A reply is on point if it is nearer to its own message than to 90% of 200 others."""
+
+    def __init__(self, embed: Embedder, background: Sequence[str]) -> None:
+        self._embed = embed
+        self._others = list(dict.fromkeys(background))[: OTHERS + 1]
+        self._background = embed(self._others)
+        self._messages = dict(zip(self._others, self._background, strict=True))
+
+    def on_point(self, replies: Sequence[str], messages: Sequence[str]) -> list[bool]:
+        """One answer for each reply and its message."""
+        if not replies:
+            return []
+        if new := list(set(messages) - self._messages.keys()):
+            self._messages |= zip(new, self._embed(new), strict=True)
+        own_places = {text: place for place, text in enumerate(self._others)}
+        answers = []
+        for reply, message in zip(self._embed(replies), messages, strict=True):
+            others = np.delete(self._background @ reply, own_places.get(message, -1))
+            answers.append(bool(np.mean(others < reply @ self._messages[message]) >= NEARER_THAN))
+        return answers

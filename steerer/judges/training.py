@@ -1,0 +1,176 @@
+"""Fine-tunes a small encoder on labelled texts, and saves it as an int8 judge."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import logging
+import math
+import random
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import onnx
+import torch
+import transformers
+from onnxruntime.quantization import quantize_dynamic
+from torch.nn.utils.rnn import pad_sequence
+
+from steerer.adapters.local.loading import best_device, load_model, load_tokenizer
+from steerer.errors import InputError
+from steerer.judges.classifier import JudgeFile, TrainedJudge
+from steerer.judges.encoder import Windows
+from steerer.judges.labelled import Example
+from steerer.progress import progress_bar
+from steerer.tables import PathLike
+
+DEFAULT_BASE = "sentence-transformers/all-MiniLM-L6-v2"
+BATCH = 32
+LEAST_STEPS = 100
+RARE_WEIGHT = 0.25
+"""A label's positives count (negatives / positives) to this power, so rare ones are learned."""
+
+
+class _Network(torch.nn.Module):
+    """An encoder, the mean of its tokens, and a linear head."""
+
+    def __init__(self, encoder: Any, labels: int) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.dropout = torch.nn.Dropout(0.1)
+        self.head = torch.nn.Linear(encoder.config.hidden_size, labels)
+
+    def forward(self, input_ids: torch.Tensor, mask: torch.Tensor | None = None) -> Any:
+        states = self.encoder(input_ids=input_ids, attention_mask=mask).last_hidden_state
+        if mask is None:
+            return self.head(states.mean(1))
+        return self.head(self.dropout((states * mask[..., None]).sum(1) / mask.sum(1, True)))
+
+
+def train_judge(
+    examples: Sequence[Example],
+    out: PathLike,
+    *,
+    base: str = DEFAULT_BASE,
+    epochs: int = 4,
+    rate: float = 1e-4,
+    seed: int = 0,
+    progress: bool = False,
+) -> TrainedJudge:
+    """Train a judge into the new folder `out`. If any text has several labels, so may a reply."""
+    out = Path(out)
+    labels = sorted(frozenset().union(*(example.labels for example in examples)))
+    if len(labels) < 2:
+        raise InputError("a judge needs examples of at least two labels")
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out} exists already; remove it, or choose another folder")
+    if epochs < 1 or rate <= 0:
+        raise InputError("epochs and rate must be above zero")
+    out.parent.mkdir(parents=True, exist_ok=True)
+
+    torch.manual_seed(seed)
+    encoder = load_model(transformers.AutoModel, base, "cpu", attn_implementation="eager")
+    tokenizer_json = load_tokenizer(base).backend_tokenizer.to_str()
+    measure = Windows(tokenizer_json, 256)
+    lengths = sorted(len(measure(example.text)[0]) for example in examples)
+    file = JudgeFile(
+        labels=labels,
+        multi_label=any(len(example.labels) > 1 for example in examples),
+        window=max(64, lengths[len(lengths) * 99 // 100]),
+        record={"base": base, "examples": len(examples), "epochs": epochs, "rate": rate},
+    )
+    windows = Windows(tokenizer_json, file.window)
+    inputs = [torch.tensor(windows(example.text)[0]) for example in examples]
+    targets = torch.tensor([[label in e.labels for label in labels] for e in examples]).float()
+
+    network = _Network(encoder, len(labels))
+    batches = _batches([len(ids) for ids in inputs], epochs, random.Random(seed))
+    _fit(network, inputs, targets, batches, file.multi_label, rate, progress)
+
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".steerer-") as scratch:
+        draft = Path(scratch, "judge")
+        draft.mkdir()
+        _export(network.cpu().eval(), Path(scratch, "float.onnx"), draft / "model.onnx")
+        (draft / "tokenizer.json").write_text(tokenizer_json, encoding="utf-8")
+        (draft / "judge.json").write_text(file.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        draft.replace(out)
+    return TrainedJudge(out)
+
+
+def _batches(lengths: list[int], epochs: int, chance: random.Random) -> list[list[int]]:
+    """Shuffled batches of texts of like length. A small file is gone through more often."""
+    batches: list[list[int]] = []
+    for _ in range(max(epochs, math.ceil(LEAST_STEPS / math.ceil(len(lengths) / BATCH)))):
+        order = sorted(range(len(lengths)), key=lambda i: lengths[i] * chance.uniform(0.7, 1.3))
+        epoch = [order[at : at + BATCH] for at in range(0, len(order), BATCH)]
+        batches += chance.sample(epoch, len(epoch))
+    return batches
+
+
+def _fit(
+    network: _Network,
+    inputs: list[torch.Tensor],
+    targets: torch.Tensor,
+    batches: list[list[int]],
+    multi_label: bool,
+    rate: float,
+    progress: bool,
+) -> None:
+    device = best_device()
+    network.to(device).train()
+    # Both save time on a CPU: the word vectors are half the weights, and few change in a step.
+    network.encoder.get_input_embeddings().requires_grad_(False)
+    halves = device == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    targets = targets.to(device)
+    share = targets.mean(0).clamp(max=0.999)
+    weight = ((1 - share) / share) ** RARE_WEIGHT
+    loss: torch.nn.Module = torch.nn.CrossEntropyLoss(weight)
+    if multi_label:
+        loss = torch.nn.BCEWithLogitsLoss(pos_weight=weight)
+        network.head.bias.data = (share * weight / (1 - share)).log()
+    groups = [
+        {"params": network.encoder.parameters(), "lr": rate},
+        {"params": network.head.parameters(), "lr": rate * 10},
+    ]
+    optimizer = torch.optim.AdamW(groups, fused=True)
+    schedule = transformers.get_linear_schedule_with_warmup(
+        optimizer, len(batches) // 16, len(batches)
+    )
+    with progress_bar(len(batches), "training", "step", shown=progress) as bar:
+        for batch in batches:
+            ids = pad_sequence([inputs[i] for i in batch], batch_first=True, padding_value=-1)
+            ids = ids.to(device)
+            with torch.autocast("cpu", torch.bfloat16, enabled=halves):
+                logits = network(ids.clamp(min=0), (ids >= 0).long())
+            loss(logits.float(), targets[batch]).backward()
+            torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+            optimizer.step()
+            schedule.step()
+            optimizer.zero_grad()
+            bar.update()
+
+
+def _export(network: _Network, scratch: Path, target: Path) -> None:
+    logging.disable(logging.WARNING)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            program = torch.onnx.export(
+                network,
+                (torch.ones((1, 16), dtype=torch.long),),
+                input_names=["input_ids"],
+                dynamic_shapes=({1: torch.export.Dim.DYNAMIC},),
+            )
+        assert program is not None
+        model = program.model_proto
+        # The exporter's notes hold this machine's paths, and shapes that the quantizer rejects.
+        graph = model.graph
+        del graph.value_info[:]
+        for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+            del part.metadata_props[:]
+        onnx.save(model, scratch)
+        # Seven bits for the weights: eight overflow on x86 processors without VNNI.
+        quantize_dynamic(scratch, target, ["MatMul", "Gather"], per_channel=True, reduce_range=True)
+    finally:
+        logging.disable(logging.NOTSET)

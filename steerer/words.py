@@ -1,0 +1,26 @@
+"""Text as words, for the measures that compare wording."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+_WORD = re.compile(r"[^\W_]+(?:'[^\W_]+)*")
+_ACCENT = re.compile("[\u0300-\u036f]")
+
+
+def words(text: str) -> list[str]:
+    """The words in lower case, without punctuation or accents."""
+    text = _ACCENT.sub("", unicodedata.normalize("NFKD", text.casefold()))
+    return _WORD.findall(text.replace("\u2019", "'"))
+
+
+def runs(said: Sequence[str], length: int) -> list[tuple[str, ...]]:
+    """Every run of `length` words."""
+    return list(zip(*(said[i:] for i in range(length)), strict=False))
+
+
+def share_a_run(first: str, second: str, length: int) -> bool:
+    """Whether two texts have `length` words in a row in common."""
+    return not set(runs(words(first), length)).isdisjoint(runs(words(second), length))

@@ -1,0 +1,23 @@
+"""Bots whose behaviour the tests know."""
+
+from steerer import Completion, Usage
+
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+class Recorder:
+    def __init__(self, answer="Fine."):
+        self.requests, self.answer = [], answer
+
+    def complete(self, request):
+        self.requests.append(request)
+        text = self.answer(request) if callable(self.answer) else self.answer
+        return Completion(text, usage=Usage(len(request.text.split()), len(text.split())))
+
+
+def shout(text):
+    return f"{len(text)} characters"
+
+
+def broken(text):
+    raise KeyError(text)
