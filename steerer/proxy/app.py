@@ -1,0 +1,224 @@
+"""The proxy as an ASGI app."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
+from typing import Any
+
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from steerer.errors import InputError
+from steerer.protocols import Request
+from steerer.proxy.access import Access
+from steerer.proxy.asgi import ClientLeft, Connection
+from steerer.proxy.chat import ChatRequest
+from steerer.proxy.errors import Refusal, refusal_for
+from steerer.proxy.exchange import Answer, Exchange, Fetch, refuse, send_whole
+from steerer.proxy.metrics import Metrics
+from steerer.proxy.served import Served
+from steerer.proxy.steering import WIRES, Steering
+from steerer.proxy.upstream import Upstream
+from steerer.proxy.wire import WireRequest
+from steerer.resolve import DEFAULT_BACKEND, BackendLike
+
+_JSON = [(b"content-type", b"application/json")]
+_MODELS = re.compile(r"/models(/[\w.:@+-]+)*")
+_LEAVES_BASE = re.compile(r"(^|[/\\])\.\.?([/\\;]|$)|^[^/]")
+_CLIENT_LEFT = 499
+
+
+class Proxy:
+    """Steers the API at the base URL `upstream`, or serves a `backend` as Chat Completions.
+
+    Each keyword is a flag of `steerer serve`, and `settings` are `Steerer`'s keywords. `public`
+    says that the server around this app decides who may reach it, and by what host name.
+    """
+
+    def __init__(
+        self,
+        upstream: str | None = None,
+        *,
+        backend: BackendLike | None = None,
+        upstream_key: str | None = None,
+        token: str | None = None,
+        public: bool = False,
+        allow_emotions: Iterable[str] | None = None,
+        allow_topics: Iterable[str] | None = None,
+        allow_host: Iterable[str] = (),
+        allow_origin: Iterable[str] = (),
+        max_body_mb: float = 32,
+        max_concurrency: int = 2048,
+        timeout: float = 600,
+        **settings: Any,
+    ) -> None:
+        if upstream is not None and backend is not None:
+            raise InputError("give an upstream or a backend, not both")
+        if upstream is None and upstream_key:
+            raise InputError("an upstream key needs an upstream")
+        if upstream is not None and settings.get("options"):
+            raise InputError("generation options are for a backend; an upstream gets the client's")
+        limits = {
+            "max_body_mb": max_body_mb,
+            "max_concurrency": max_concurrency,
+            "timeout": timeout,
+        }
+        for name, limit in limits.items():
+            if not 0 < limit < float("inf"):
+                raise InputError(f"{name} must be a number above 0")
+        upstream_key, token = _secret("upstream key", upstream_key), _secret("token", token)
+        if isinstance(allow_host, str) or isinstance(allow_origin, str):
+            raise InputError("allow_host and allow_origin take lists")
+        origins = [origin.lower().rstrip("/") for origin in allow_origin]
+        if not all(re.fullmatch(r"[a-z][\w+.-]*://[^/*]+", origin) for origin in origins):
+            raise InputError("an origin is a scheme and a host, such as https://app.example.com")
+
+        self._source: Upstream | Served
+        if upstream is None:
+            self._steering = Steering(DEFAULT_BACKEND if backend is None else backend, settings)
+            self._source = Served(self._steering.bot)
+        else:
+            self._source = Upstream(upstream, upstream_key, timeout)
+            self._steering = Steering(None, settings)
+        self._steering.limit(allow_emotions, allow_topics)
+        spends = upstream is None or bool(upstream_key)
+        hosts = {host.lower() for host in allow_host}
+        self._access = Access(token.encode() if token else None, spends, public, hosts, origins)
+        # Another path could spend the operator's key on anything, or fetch text past the guard.
+        self._all_paths = not (spends or settings.get("safety"))
+        self._max_body, self._timeout = int(max_body_mb * 2**20), timeout
+        self._free = max_concurrency
+        self._metrics = Metrics()
+        self._http: ASGIApp = self._request
+        if origins:
+            self._http = CORSMiddleware(
+                self._request, origins, ["*"], allow_headers=["*"], expose_headers=["*"]
+            )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Answer a request, or follow the server's life."""
+        if scope["type"] == "http":
+            await self._http(scope, receive, send)
+        elif scope["type"] == "lifespan":
+            await receive()
+            async with self.lifespan():
+                await send({"type": "lifespan.startup.complete"})
+                await receive()
+            await send({"type": "lifespan.shutdown.complete"})
+        else:
+            await send({"type": "websocket.close"})
+
+    @asynccontextmanager
+    async def lifespan(self, app: object = None) -> AsyncIterator[None]:
+        """Closes the upstream's connections at its end. For a server that mounts this app."""
+        try:
+            yield
+        finally:
+            self._metrics.close()
+            if isinstance(self._source, Upstream):
+                await self._source.aclose()
+
+    async def _request(self, scope: Scope, receive: Receive, send: Send) -> None:
+        client, began = Connection(scope, receive, send), time.perf_counter()
+        if client.path == "/health":
+            return await send_whole(client, 200, _JSON, b'{"status":"ok"}')
+        try:
+            if holders := self._access.check(client.headers, client.server):
+                client.header_list = [h for h in client.header_list if h[0] not in holders]
+            if client.path == "/metrics":
+                kind = [(b"content-type", CONTENT_TYPE_LATEST.encode())]
+                return await send_whole(client, 200, kind, self._metrics.page())
+            await self._admit(client)
+        except ClientLeft:
+            client.status = _CLIENT_LEFT
+        except Exception as error:
+            refusal = refusal_for(error)
+            if client.status:  # a response that is left unfinished has its connection closed
+                client.status = refusal.status
+            else:
+                await refuse(client, refusal, anthropic=client.anthropic)
+        route = client.path if client.path in WIRES else "other"
+        seconds = time.perf_counter() - began
+        return self._metrics.record(route, client.status, client.outcome, seconds)
+
+    async def _admit(self, client: Connection) -> None:
+        kind = self._route(client)
+        if not self._free:
+            raise Refusal(503, "overloaded", "too many requests at once", retry_after=1)
+        self._free -= 1
+        self._metrics.in_flight.inc()
+        try:
+            body = await client.body(self._max_body, self._timeout)
+            async with client.while_present():
+                await (self._steer(client, kind(body)) if kind else self._pass(client, body))
+        finally:
+            self._free += 1
+            self._metrics.in_flight.dec()
+
+    def _route(self, client: Connection) -> type[WireRequest] | None:
+        """The format of a request to steer, or None for one that passes through."""
+        method, path = client.method, client.path
+        if _LEAVES_BASE.search(path):
+            raise Refusal(400, "invalid_path", "the path must stay below the base URL")
+        kind = WIRES.get(path) if method == "POST" else None
+        lists_models = method == "GET" and _MODELS.fullmatch(path)
+        if isinstance(self._source, Served):
+            if not (kind is ChatRequest or lists_models):
+                message = "a backend is served at POST /v1/chat/completions and GET /v1/models"
+                raise Refusal(404, "not_found", message)
+        elif not (
+            kind or self._all_paths or lists_models or (method, path) == ("POST", "/embeddings")
+        ):
+            message = (
+                "with a key of its own or safety on, the proxy passes only models and embeddings"
+            )
+            raise Refusal(403, "path_refused", message)
+        return kind
+
+    async def _steer(self, client: Connection, wire: WireRequest) -> None:
+        source = self._source
+        fetch: Fetch
+        if isinstance(source, Served):
+            fetch = partial(source.fetch, wire)
+        else:
+
+            def fetch(request: Request) -> AbstractAsyncContextManager[Answer]:
+                return _forward(source, client, wire.encode(request))
+
+        exchange = Exchange(wire, fetch, client)
+        try:
+            reply = await exchange.run(*self._steering.plan(wire, client.headers))
+        except Exception as error:
+            refusal = refusal_for(error)
+            await exchange.fail(refusal)
+            client.status = refusal.status
+            return
+        if reply:
+            client.outcome = "blocked" if reply.blocked else reply.skipped or "steered"
+
+    async def _pass(self, client: Connection, body: bytes) -> None:
+        if isinstance(self._source, Served):
+            return await send_whole(client, 200, _JSON, self._source.models(client.path))
+        async with _forward(self._source, client, body) as answer:
+            await client.start(answer.status, answer.headers)
+            async for chunk in answer.chunks:
+                await client.write(chunk)
+        return await client.write(b"", last=True)
+
+
+def _forward(
+    upstream: Upstream, client: Connection, body: bytes
+) -> AbstractAsyncContextManager[Answer]:
+    target = (client.method, client.raw_path, client.query)
+    return upstream.send(*target, client.header_list, body, anthropic=client.anthropic)
+
+
+def _secret(name: str, value: str | None) -> str | None:
+    if value is not None and not re.fullmatch(r"[!-~]+", value.strip()):
+        raise InputError(f"the {name} must be printable ASCII, with no spaces, and not empty")
+    return value and value.strip()

@@ -1,0 +1,59 @@
+"""What the proxy counts and logs. Labels come from fixed lists, never from a client."""
+
+from __future__ import annotations
+
+import os
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
+
+from steerer.proxy.errors import log
+
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+"""The variable that names a folder in which several workers keep their counts."""
+
+_SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
+
+
+class Metrics:
+    """One app's counts. With a shared folder, any worker reports the sum of all."""
+
+    def __init__(self) -> None:
+        own = self._shown = CollectorRegistry()
+        self._shared = SHARED_FOLDER in os.environ
+        if self._shared:
+            self._shown = CollectorRegistry()
+            MultiProcessCollector(self._shown)  # type: ignore[no-untyped-call]
+        self._requests = Counter(
+            "steerer_requests", "Requests answered.", ("route", "status"), registry=own
+        )
+        self._replies = Counter(
+            "steerer_replies", "Steered, blocked, or why skipped.", ("outcome",), registry=own
+        )
+        self._seconds = Histogram(
+            "steerer_request_seconds",
+            "To the last byte.",
+            ("route",),
+            buckets=_SECONDS,
+            registry=own,
+        )
+        self.in_flight = Gauge(
+            "steerer_requests_in_flight", "Requests now.", multiprocess_mode="livesum", registry=own
+        )
+
+    def record(self, route: str, status: int, outcome: str | None, seconds: float) -> None:
+        """Count and log one request."""
+        self._requests.labels(route, status).inc()
+        self._seconds.labels(route).observe(seconds)
+        if outcome:
+            self._replies.labels(outcome).inc()
+        log.info("%s %d %s %.0f ms", route, status, outcome or "-", seconds * 1000)
+
+    def page(self) -> bytes:
+        """Prometheus's text format."""
+        return generate_latest(self._shown)
+
+    def close(self) -> None:
+        """Take this worker out of the gauge."""
+        if self._shared:
+            mark_process_dead(os.getpid())  # type: ignore[no-untyped-call]

@@ -1,0 +1,121 @@
+"""The connection to the API behind the proxy."""
+
+from __future__ import annotations
+
+import asyncio
+import urllib.request
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+from urllib.parse import urlsplit
+
+import aiohttp
+from yarl import URL
+
+from steerer.errors import InputError
+from steerer.proxy.errors import Refusal
+from steerer.proxy.exchange import Answer, Headers
+from steerer.proxy.steering import OUR_HEADERS
+
+CONNECT_SECONDS = 10
+_LINGER_SECONDS = 0.1
+
+_ONE_HOP = frozenset(
+    b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer "
+    b"transfer-encoding upgrade".split()
+)
+_NOT_SENT = _ONE_HOP | {b"host", b"content-length", b"accept-encoding", b"expect"}
+# Under the operator's key, a client chooses neither who it is nor who pays.
+_IDENTITY = frozenset(
+    b"authorization x-api-key api-key cookie openai-organization openai-project".split()
+)
+_NOT_RETURNED = _ONE_HOP | {b"alt-svc", b"date"}
+_DECODED = frozenset((b"content-encoding", b"content-length"))
+
+
+class Upstream:
+    """Sends requests under one base URL. It follows no redirect and keeps no cookie."""
+
+    def __init__(self, base_url: str, key: str | None, timeout: float) -> None:
+        try:
+            url = urlsplit(base_url)
+            valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
+        except ValueError:
+            valid = False
+        if not valid:
+            raise InputError("the upstream is a base URL, such as https://api.openai.com/v1")
+        if url.username or url.password:
+            raise InputError("the upstream's URL holds a credential: give it as the upstream key")
+        self._base = str(URL(f"{url.scheme}://{url.netloc}{url.path}")).rstrip("/")
+        self._query, self._key, self._timeout = url.query, key, timeout
+        self._not_sent = _NOT_SENT | _IDENTITY if key else _NOT_SENT
+        # aiohttp's own `trust_env` would look this up, in a thread, for every request.
+        direct = urllib.request.proxy_bypass(url.netloc)
+        self._via = None if direct else urllib.request.getproxies().get(url.scheme)
+        self._open: tuple[asyncio.AbstractEventLoop, aiohttp.ClientSession] | None = None
+
+    def _session(self) -> aiohttp.ClientSession:
+        """Made on first use, since a mounted app is told of no start-up."""
+        loop = asyncio.get_running_loop()
+        if self._open is None or self._open[0] is not loop:
+            self._open = (
+                loop,
+                aiohttp.ClientSession(
+                    connector=aiohttp.TCPConnector(limit=0),
+                    cookie_jar=aiohttp.DummyCookieJar(),
+                    timeout=aiohttp.ClientTimeout(
+                        sock_connect=CONNECT_SECONDS, sock_read=self._timeout
+                    ),
+                    skip_auto_headers=("accept", "content-type", "user-agent"),
+                    proxy=self._via,
+                ),
+            )
+        return self._open[1]
+
+    async def aclose(self) -> None:
+        """Close the idle connections."""
+        if self._open:
+            session, self._open = self._open[1], None
+            await session.close()
+
+    @asynccontextmanager
+    async def send(
+        self, method: str, path: str, query: str, headers: Headers, body: bytes, *, anthropic: bool
+    ) -> AsyncIterator[Answer]:
+        """Make one request. Leaving early, as on cancellation, closes its connection."""
+        query = "&".join(filter(None, (self._query, query)))
+        url = URL(self._base + path + (query and f"?{query}"), encoded=True)
+        sent = [(n.decode(), v.decode(errors="replace")) for n, v in _kept(headers, self._not_sent)]
+        if self._key:
+            sent.append(
+                ("x-api-key", self._key) if anthropic else ("authorization", f"Bearer {self._key}")
+            )
+        try:
+            async with self._session().request(
+                method, url, headers=sent, data=body or None, allow_redirects=False
+            ) as response:
+                if self._key and response.status == 401:  # its text may quote the key
+                    raise Refusal(401, "invalid_api_key", "the upstream refused the proxy's key")
+                returned = [(name.lower(), value) for name, value in response.raw_headers]
+                decoded = "content-encoding" in response.headers
+                returned = _kept(returned, _NOT_RETURNED | _DECODED if decoded else _NOT_RETURNED)
+                yield Answer(response.status, returned, response.content.iter_any())
+                if not response.content.at_eof():
+                    # After a stream's last event, its connection can serve again if it ends soon.
+                    with suppress(TimeoutError, aiohttp.ClientError):
+                        await asyncio.wait_for(response.content.wait_eof(), _LINGER_SECONDS)
+        except TimeoutError:
+            raise Refusal(504, "upstream_timeout", "the upstream did not answer in time") from None
+        except aiohttp.ClientError as error:
+            message = f"the connection to the upstream failed ({type(error).__name__})"
+            raise Refusal(502, "upstream_failed", message) from None
+
+
+def _kept(headers: Iterable[tuple[bytes, bytes]], dropped: frozenset[bytes]) -> Headers:
+    """The headers that cross the proxy: not ours, and not those that `Connection` names."""
+    kept, local = [], set[bytes]()
+    for header in headers:
+        if header[0] == b"connection":
+            local.update(map(bytes.strip, header[1].lower().split(b",")))
+        elif header[0] not in dropped and not header[0].startswith(OUR_HEADERS):
+            kept.append(header)
+    return [header for header in kept if header[0] not in local] if local else kept
