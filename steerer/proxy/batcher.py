@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
@@ -64,7 +64,7 @@ class Batcher:
                     async for piece in pieces:
                         batch[0].pieces.put_nowait(piece)
                 return
-            outcomes = await self._backend.abatch([caller.request for caller in batch])
+            outcomes = await self._outcomes([caller.request for caller in batch])
             for caller, outcome in zip(batch, outcomes, strict=True):
                 if isinstance(outcome, Completion):
                     caller.pieces.put_nowait(outcome.text)
@@ -75,3 +75,12 @@ class Batcher:
         finally:
             for caller in batch:
                 caller.pieces.put_nowait(None)
+
+    async def _outcomes(self, requests: list[Request]) -> Sequence[Completion | Exception]:
+        """If a batch fails as a whole, each is tried alone: one client must not fail another."""
+        try:
+            return await self._backend.abatch(requests)
+        except Exception as error:
+            if len(requests) == 1 or not self._backend.repeatable:
+                return [error] * len(requests)
+        return [(await self._outcomes([request]))[0] for request in requests]

@@ -125,6 +125,8 @@ class Batching(BaseBackend):
         except asyncio.CancelledError:
             self.cancelled += 1
             raise
+        if "fatal" in texts:
+            raise TypeError("fatal")
         return [InputError("no") if text == "bad" else Completion(text.upper()) for text in texts]
 
 
@@ -155,6 +157,15 @@ def test_what_arrives_while_the_model_works_forms_the_next_batch():
         results = await asyncio.gather(*tasks, return_exceptions=True)
         assert list(map(str, results)) == ["A", "B", "no", "C", "D"]
         assert model.batches == [["a"], ["b", "bad", "c"], ["d"]]
+
+    batched(scenario)
+
+
+def test_a_request_that_breaks_its_batch_fails_alone():
+    async def scenario(model, arrive):
+        model.go.set()
+        results = await asyncio.gather(*await arrive("a", "fatal", "b"), return_exceptions=True)
+        assert list(map(str, results)) == ["A", "fatal", "B"]
 
     batched(scenario)
 
