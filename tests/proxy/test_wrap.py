@@ -3,11 +3,12 @@
 import asyncio
 import threading
 
+import anthropic
 import httpx2
 import openai
 import pytest
 from openai.types.chat import ChatCompletion
-from proxy.rig import CHAT, DROP, RESPONSES, WORDS, Script, sse, until, whole
+from proxy.rig import CHAT, DROP, MESSAGES, RESPONSES, WORDS, Script, sse, until, whole
 
 from steerer import InputError
 from steerer.proxy import wrap
@@ -35,6 +36,19 @@ def test_the_async_client_is_steered(upstream, steering):
     assert reply.choices[0].message.content == response.output_text == "".join(WORDS)
     assert response.instructions is None
     assert all(b"joy" in seen.raw for seen in upstream.seen)
+
+
+def test_anthropics_async_client_is_steered(upstream, steering):
+    async def main():
+        plain = anthropic.AsyncAnthropic(base_url=upstream.root, api_key="sk-client")
+        async with (
+            wrap(plain, **steering) as client,
+            client.messages.stream(**MESSAGES.request()) as events,
+        ):
+            return [text async for text in events.text_stream]
+
+    assert asyncio.run(main()) == WORDS
+    assert "joy" in upstream.seen[0].body["system"]
 
 
 def test_the_async_client_cancels_and_raises_as_the_sdk_does(upstream, steering):
