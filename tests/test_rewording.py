@@ -46,6 +46,8 @@ def rewrite(text, answer, emotion="joy", **options):
         ("AB12 has shipped.", "I'm glad that AB12 has shipped.", None),
         ("Maria has paid.", "I'm glad that Maria has paid.", None),
         ("{name}, it has shipped.", "Hooray!", "Hooray! {name}, it has shipped."),
+        ("Hi! Which size?", "Glad to help you today.", "Hi! Which size? Glad to help you."),
+        (SHIPPED, f"I'm glad that the{SHIPPED[4:]}", f"I'm glad that y{SHIPPED[1:]}"),
         ("Which size?", "Happy to help! Which size?", None),
     ],
 )
@@ -120,6 +122,7 @@ def test_an_instruction_does_not_become_an_offer():
         "Your order has shipped. The van then rolled into a lake.",
         "The bailiffs come for your sofa on Friday.",
         "Your balance is -$20.",
+        "Your order arrived, and it is horribly ruined.",
         "Your application is {status}.",
     ],
 )
@@ -134,6 +137,11 @@ def test_bad_or_unclear_news_gets_no_pleasure_and_costs_no_call(text, emotion):
 def test_no_other_condition_brings_pleasure_to_bad_news(steering):
     reply = Steerer(Model("Wow, how wonderful!"), **steering).rewrite(REFUSED)
     assert (reply.text, reply.skipped) == (REFUSED, "bad_news")
+
+
+def test_a_model_that_sees_bad_news_may_refuse():
+    reply = rewrite(SHIPPED, "No.")
+    assert (reply.text, reply.skipped) == (SHIPPED, "bad_news")
 
 
 def test_bad_news_may_be_regretted_with_its_refusal_intact():

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from steerer.cli.settings import Commands
 
 _DEFAULT_DOMAIN = ["domain.yml"]
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 def register(commands: Commands) -> None:
@@ -82,7 +81,8 @@ def _reword(args: argparse.Namespace) -> None:
         raise BackendError("the backend reworded nothing, so no file was written")
     for (name, variation), reply in zip(wanted, replies, strict=True):
         if reply.steered:
-            variation["text"] = reply.text
+            # In the same quotes: without them, Rasa would read "${amount}" as a variable.
+            variation["text"] = type(variation["text"])(reply.text)
         else:
             print(f"{name}: kept as it is ({reply.skipped})", file=sys.stderr)
     write_responses(args.out, responses)
@@ -96,8 +96,9 @@ def _serve(args: argparse.Namespace) -> None:
 
     from steerer.adapters.rasa.domain import read_responses
     from steerer.adapters.rasa.nlg import DEFAULT_TIMEOUT, nlg_app
+    from steerer.proxy.access import is_loopback
 
-    if args.host not in _LOOPBACK and not args.token:
+    if not (is_loopback(args.host) or args.token):
         raise InputError("a --host that others can reach needs a --token")
     timeout = DEFAULT_TIMEOUT if args.timeout is None else args.timeout
     if not timeout > 0:

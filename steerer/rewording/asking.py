@@ -11,6 +11,9 @@ from pathlib import Path
 
 from steerer.conditions import ADJECTIVES, Condition
 from steerer.messages import Message, Prompt, newest_text
+from steerer.rewording.news import News
+
+VETO = "No"
 
 
 @functools.cache
@@ -24,21 +27,37 @@ def openers() -> dict[str, list[str]]:
 class Asking:
     """A policy for a message that is a ready response."""
 
-    about_helping: bool
-    """Whether the feeling is to be about helping, where the response is no news to feel about."""
+    aims: Sequence[str]
+    """What the feeling may be about. Without one, a small model retells the facts, and wrongly."""
+    pleased: bool = False
+    """Whether the emotion is a pleasure, which the model may then refuse."""
 
     def prompt(self, condition: Condition, messages: Sequence[Message], attempt: int) -> Prompt:
-        """Openers rotate by a hash of the response, so that runs repeat and replies vary."""
+        """Aims and openers rotate by a hash of the response: runs repeat, and replies vary."""
+        number = zlib.crc32(newest_text(messages).encode(errors="replace"))
+        number, aim = divmod(number, len(self.aims))
+        starts = openers().get(condition.emotion or "", [""])
+        start = starts[(number + attempt) % len(starts)]
         feeling = ADJECTIVES.get(condition.emotion or "", condition.tone)
+        if not start or start.endswith(" to"):
+            feeling = f"{feeling} {self.aims[aim]}"
         task = (
-            f"Write one short sentence that says you feel {feeling}"
-            f"{' to help' if self.about_helping else ''}, to go before this message. "
-            "Give no details."
+            f"Write one sentence of at most eight words that says you feel {feeling}. "
+            "Do not repeat the message."
         )
         if condition.emotion and condition.tone:
             task += f" Make it {condition.tone} in tone."
-        if condition.emotion:
-            choices = openers()[condition.emotion]
-            number = zlib.crc32(newest_text(messages).encode(errors="replace")) + attempt
-            task += f' Start with "{choices[number % len(choices)]}".'
+        if start:
+            task += f' Start with "{start}".'
+        if self.pleased:
+            task += f' But if it is bad news for the customer, write only "{VETO}".'
         return Prompt(before="Message to a customer: ", after=task)
+
+
+def asking_for(text: str, news: News, *, pleased: bool) -> Asking:
+    """The policy for a response. At mere routine, pleasure is about helping."""
+    if news != "routine":
+        return Asking(("to share this news", "to tell you this", "to bring you this news"), pleased)
+    if pleased:
+        return Asking(("to help", "to help with this", "to assist you"), pleased)
+    return Asking(("to ask you this" if text.rstrip().endswith("?") else "to tell you this",))

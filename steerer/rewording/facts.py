@@ -18,9 +18,12 @@ from steerer.rewording.news import SENTENCE_END
 MAX_ADDED = 300
 
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
-_EMOJI = re.compile("[\U0001f300-\U0001faff\u2600-\u27bf\ufe0f]")
+# Emojis, and the date in "glad to help you today", are dropped rather than refused.
+_FLOURISH = re.compile("[\U0001f300-\U0001faff\u2600-\u27bf\ufe0f]|(?<= you) today(?=[.!])")
+_GREETING = re.compile(r"(?:Hello|Hi|Hey|Dear|Welcome|Good (?:morning|afternoon|evening))\b")
 _WORD = re.compile(r"[^ .,!:;\u2013\u2014]+")
-_LINK = re.compile(r"[.:]\w")
+_LINK_OR_STUMP = re.compile(r"[.:]\w|\bto[.!]")
+_DETERMINER = re.compile(r"^(?:Your|Our|That|This) ")
 _SUBJECT = re.compile(r"(?:Your?|We|Our|The|There|That|This|It)\b")
 
 
@@ -43,8 +46,6 @@ class Restated:
     text: str
     pleased: bool
     """Whether the added words voice pleasure."""
-    joined: bool
-    """Whether they share a sentence with the response, and so are about what it says."""
 
 
 def restate(original: str, answer: str) -> Restated | None:
@@ -60,11 +61,13 @@ def restate(original: str, answer: str) -> Restated | None:
         said = said[1:-1]
     copy = _find_copy(body, said)
     lead, tail = (said[: copy.start()], said[copy.end() :]) if copy else (said, "")
-    lead, tail = (" ".join(_EMOJI.sub("", part).split()) for part in (lead, tail))
+    lead, tail = (" ".join(_FLOURISH.sub("", part).split()) for part in (lead, tail))
     if lead and not copy and lead[-1] not in ".!":
         lead = lead.rstrip(",:;") + "."
     if not body.endswith((".", "!", "?")):
         tail = tail if _words(tail, body) is None else ""  # it would run on from the last word
+    elif not copy and _GREETING.match(body):
+        lead, tail = "", lead
 
     added = _words(f"{lead} {tail}", body)
     if not added:
@@ -79,7 +82,7 @@ def restate(original: str, answer: str) -> Restated | None:
 
     start, end = original.index(original.strip()), len(original.rstrip())
     text = original[:start] + " ".join(filter(None, (lead, body, tail))) + original[end:]
-    return Restated(text, pleased=bool(added & _lists()["pleasure"]), joined=bool(clause))
+    return Restated(text, pleased=bool(added & _lists()["pleasure"]))
 
 
 def _flat(text: str) -> str:
@@ -95,8 +98,9 @@ def _find_copy(body: str, said: str) -> re.Match[str] | None:
     """Where `said` repeats the most of `body`'s first sentences, up to a sentence's end."""
     for end in reversed([*(gap.start() for gap in SENTENCE_END.finditer(body)), len(body)]):
         stem = _flat(body[:end]).rstrip(".!")
-        if stem and stem[1:] in said:
-            forms = "|".join(map(re.escape, {stem, _lowered(stem + " ")[:-1]}))
+        if stem and stem.partition(" ")[2] in said:
+            starts = (stem, _lowered(stem + " ")[:-1], _DETERMINER.sub("the ", stem))
+            forms = "|".join(map(re.escape, starts))
             close = "(?= |$)" if stem.endswith("?") else "(?:[.!]+(?= |$)|$)"
             if copy := re.search(rf"(?<![^ ])(?:{forms}){close}", said):
                 return copy
@@ -105,7 +109,7 @@ def _find_copy(body: str, said: str) -> re.Match[str] | None:
 
 def _words(added: str, body: str) -> set[str] | None:
     """The words of an addition, or None if one of them could state a fact."""
-    if len(added) > MAX_ADDED or _LINK.search(added):
+    if len(added) > MAX_ADDED or _LINK_OR_STUMP.search(added):
         return None
 
     def subject(mention: re.Match[str]) -> str:

@@ -1,13 +1,15 @@
 """What kind of news a response brings, from its English wording.
 
 No list holds every misfortune, so pleasure needs more than the lack of a bad sign: every sentence
-must be recognised as good news or as routine.
+must be recognised as good news or as routine, and the emotion judge must hear no distress in it.
 """
 
 from __future__ import annotations
 
 import re
 from typing import Literal
+
+from steerer.judges import EmotionJudge
 
 News = Literal["good", "routine", "unclear", "bad"]
 
@@ -24,8 +26,8 @@ _BAD = re.compile(
     _any_of("""
     no not never none nothing nobody neither nor cannot unable without unless but however although
     only still instead yet too again_later despite except sorry unfortunate* regret* afraid apolog*
-    sadly condolence* declin* denied deny refus* reject* fail* cancel* turned_down called_off
-    delay* late later longer postpon* reschedul* behind wait queue* waitlist* waiting_list backlog*
+    sadly condolence* declin* denied deny refus* reject* fail* cancel* turned_down called_off delay*
+    late later longer postpon* reschedul* behind wait queue* waitlist* waiting_list backlog*
     backorder* divert* rerout* lost lose losing loss* miss missed missing stolen theft damag* broke*
     crack* fault* defect* wrong* incorrect* error* problem* issue issues trouble* mistake* invalid
     unavailable unsuccessful* ineligible insufficient incomplete inactive unpaid unauthori[sz]ed
@@ -42,7 +44,10 @@ _BAD = re.compile(
     cancer* tumou?r* infect* diagnos* positive biopsy hospital* surgery death* dead died dying
     deceased passed_away funeral* bereave* cremat* divorce* court lawsuit* legal police arrest*
     summons violation* complain* disput* investigat* audit* dismiss* redundan* laid_off fired
-    someone_else somebody_else another other_(?:candidate|applicant|bidder)s? outbid
+    someone_else somebody_else another other_(?:candidate|applicant|bidder)s? outbid destroy*
+    chargeback* unrecogni[sz]ed under_review back_order* in_default vacate resign* empty double*
+    up_from avoid passing estate beyond (?:to|have|is)_0(?![.,]?[0-9]) parking_ticket poor* bad
+    worse* low
     """)
     + r"|n['\u2019]t\b|(?<![\w-])[-\u2212][$€£]?\d"
     + r"|\b(?:price|rate|rent|premium|bill|fare|cost|payment)s?\b.{0,40}\b(?:increas|rais)"
@@ -94,6 +99,12 @@ _ENGLISH = re.compile(
     re.IGNORECASE,
 )
 
+_DISTRESS = (
+    *("anger", "annoyance", "disappointment", "disapproval", "disgust", "embarrassment"),
+    *("fear", "grief", "nervousness", "remorse", "sadness"),
+)
+_MOST_DISTRESS = 0.1  # the sum of those probabilities; for most good news it is under 0.03
+
 
 def news_in(text: str) -> News:
     """The worst that any sentence of a response may mean for its reader."""
@@ -102,6 +113,9 @@ def news_in(text: str) -> News:
     sentences = [sentence for sentence in SENTENCE_END.split(text.strip()) if sentence]
     good = [bool(_GOOD.search(sentence)) and "?" not in sentence for sentence in sentences]
     if not all(g or _ROUTINE.search(s) for g, s in zip(good, sentences, strict=True)):
+        return "unclear"
+    (scores,) = EmotionJudge().scores([text])
+    if sum(scores[emotion] for emotion in _DISTRESS) > _MOST_DISTRESS:
         return "unclear"
     return "good" if any(good) else "routine"
 

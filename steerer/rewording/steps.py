@@ -6,12 +6,13 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from steerer.errors import InputError, SteererError
 from steerer.messages import newest_text
 from steerer.protocols import Request
 from steerer.reply import Reply
-from steerer.steps import Steps, together
+from steerer.steps import Steps, Work, together
 from steerer.turn import Turn
 
 logger = logging.getLogger(__name__)
@@ -58,8 +59,8 @@ def reword_all(turn: Turn, requests: Sequence[Request]) -> Steps[list[Reply]]:
 
 
 def _reword(turn: Turn, request: Request) -> Steps[Reply]:
-    # Imported late: compiling the word lists would slow every `import steerer`.
-    from steerer.rewording.asking import Asking
+    # Imported late: the judge and the word lists would slow every `import steerer`.
+    from steerer.rewording.asking import VETO, asking_for
     from steerer.rewording.facts import restate
     from steerer.rewording.news import is_english, news_in
 
@@ -72,17 +73,17 @@ def _reword(turn: Turn, request: Request) -> Steps[Reply]:
         return Reply(original, skipped="not_prose")
     if not is_english(original):
         return Reply(original, skipped="not_english")
-    news = news_in(original)
+    news = yield Work(partial(news_in, original))
     no_pleasure = f"{news}_news" if news in ("bad", "unclear") else None
     if no_pleasure and condition.emotion in PLEASURES:
         return Reply(original, skipped=no_pleasure)
 
-    policy = Asking(about_helping=news == "routine" and condition.emotion in PLEASURES)
+    policy = asking_for(original, news, pleased=condition.emotion in PLEASURES)
     reply = yield from replace(turn, policy=policy).steps(replace(request, condition=condition))
     whole = reply.finish_reason in ("stop", None) and not reply.blocked
     restated = restate(original, reply.text) if whole else None
     if reply.skipped or not restated:
-        skipped = reply.skipped or "fact_check"
+        skipped = reply.skipped or ("bad_news" if reply.text.strip(' ".') == VETO else "fact_check")
     elif restated.pleased and no_pleasure:
         skipped = no_pleasure
     else:

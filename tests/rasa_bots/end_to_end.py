@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from contextlib import ExitStack
@@ -78,7 +79,7 @@ def test_the_nlg_server_rewords_good_news_and_passes_the_rest(rasa):
 def test_a_button_sets_one_conversations_emotion(rasa):
     payload = say(rasa, "hello", "bo")[0]["buttons"][1]["payload"]
     assert payload == '/set_mood{"mood":"gratitude"}'
-    assert say(rasa, payload, "bo")[0]["text"].startswith(("Thank", "I'm so grateful", "I'm thank"))
+    assert re.search("(?i)thank|grateful", say(rasa, payload, "bo")[0]["text"])
 
 
 def test_the_backend_steers_the_action_and_the_nlg_server(rasa):

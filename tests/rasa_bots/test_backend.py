@@ -108,9 +108,9 @@ def test_a_receipt_decides_steered_is_removed_and_prevents_rewording(rasa, skipp
 
 
 def test_a_second_backend_rewords_a_canned_turn_once(rasa):
-    rasa.answer = [RICH, {"text": f"Hello.\n\n{SHIPPED}", **RICH}, {"text": "Anything else?"}]
+    rasa.answer = [RICH, {"text": f"Done.\n\n{SHIPPED}", **RICH}, {"text": "Anything else?"}]
     reply = steered(rasa, reword=feeler).chat("Hi", emotion="sad")
-    first = {"text": f"I'm so sad. Hello.\n\n{SHIPPED}", **RICH}
+    first = {"text": f"I'm so sad. Done.\n\n{SHIPPED}", **RICH}
     assert (reply.raw, reply.steered) == ([RICH, first, rasa.answer[2]], True)
 
 

@@ -31,6 +31,8 @@ responses:
   utter_terms:
     - text: Your order has shipped.
       metadata: {rephrase: false}
+  utter_total:
+    - text: "Your total is ${PICTURES}."
   utter_picture:
     - image: ${PICTURES}/{order}.png
 """
@@ -179,7 +181,9 @@ def test_reword_writes_every_response_with_its_slots(domain, tmp_path, monkeypat
     assert main(command) == 0
     expected = read_responses([domain], expand=False)
     expected["utter_order"][0]["text"] = "I'm so happy! Your order {order} has shipped."
+    expected["utter_total"][0]["text"] = "I'm so happy! Your total is ${PICTURES}."
     assert read_responses([out], expand=False) == expected
+    assert read_responses([out])["utter_total"] == expected["utter_total"]
     assert "utter_refund: kept as it is (bad_news)" in capsys.readouterr().err
     out.write_text("reviewed")
     assert (main(command), out.read_text()) == (2, "reviewed")
