@@ -89,6 +89,8 @@ def test_a_changed_fact_gives_the_original(change):
         "So happy for you, John!",
         "Happy to help at help.me",
         "I'm glad you get a free gift.",
+        "Hooray, it's on us!",
+        "I'm so happy, you can have it.",
         "I'm glad that your order is here.",
         "I'm happy to help with your refund.",
         "I'm sorry, I can't help with that.",

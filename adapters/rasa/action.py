@@ -18,8 +18,8 @@ from steerer.reply import Reply
 from steerer.rewording import BACKEND_FAILED
 
 with needs_extra("rasa", "SteerAction"):
-    from rasa_sdk import Action, Tracker
-    from rasa_sdk.executor import CollectingDispatcher
+    from rasa_sdk import Action, Tracker  # type: ignore[import-untyped]
+    from rasa_sdk.executor import CollectingDispatcher  # type: ignore[import-untyped]
 
 logger = logging.getLogger(__name__)
 

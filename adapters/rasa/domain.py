@@ -16,7 +16,8 @@ from steerer.files import MAX_FILE_BYTES, write_text
 
 # Rasa reads YAML 1.2, where a button titled `Yes` is text. PyYAML would make it a boolean.
 with needs_extra("rasa", "Reading a Rasa domain"):
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
 MAX_VALUES = 1_000_000
 """In one file's responses, with every alias expanded."""

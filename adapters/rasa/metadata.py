@@ -25,9 +25,9 @@ Response = dict[str, Any]
 
 
 class _Places(BaseModel):
-    system: str = Field("", max_length=MAX_PROMPT_LENGTH)
-    before: str = Field("", max_length=MAX_PROMPT_LENGTH)
-    after: str = Field("", max_length=MAX_PROMPT_LENGTH)
+    system: str = Field(default="", max_length=MAX_PROMPT_LENGTH)
+    before: str = Field(default="", max_length=MAX_PROMPT_LENGTH)
+    after: str = Field(default="", max_length=MAX_PROMPT_LENGTH)
 
 
 class _Order(BaseModel):

@@ -6,7 +6,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from rasa_bots.helpers import RICH, SHIPPED, feeler, free_port
+from rasa_bots.helpers import RICH, SHIPPED, feeler, free_port, served
 
 from steerer import BackendError, InputError, Steerer
 from steerer.adapters.rasa import RasaBackend
@@ -162,3 +162,20 @@ def test_a_wrong_address_names_its_cause():
         Steerer("rasa:localhost:5005")
     with pytest.raises(BackendError, match="is Rasa running"):
         Steerer(f"rasa:http://127.0.0.1:{free_port()}").chat("Hi")
+
+
+def test_behind_the_proxy_conversations_stay_apart_and_buttons_arrive(rasa, tmp_path):
+    rasa.answer = [{"text": "On a PC?", **RICH}]
+    body = {"model": "rasa", "messages": [{"role": "user", "content": "Hi"}]}
+    command = ("steerer", "serve", "--backend", f"rasa:{rasa.url}", "--emotion", "joy")
+    with served(tmp_path / "log", *command) as proxy:
+        plain = [proxy.post("/v1/chat/completions", json=body) for _ in range(2)]
+        rasa.answer = [*rasa.answer, receipt(None)]
+        named = proxy.post(
+            "/v1/chat/completions", json=body, headers={"x-steerer-conversation": "7"}
+        )
+    first, second, third = (body["sender"] for body in rasa.bodies)
+    assert (first != second, third) == (True, "7")
+    assert '1: Yes (/inform{"device":"pc"})' in named.json()["choices"][0]["message"]["content"]
+    assert plain[0].headers["x-steerer-skipped"] == "bot_did_not_steer"
+    assert "x-steerer-skipped" not in named.headers
