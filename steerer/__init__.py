@@ -1,5 +1,8 @@
 """Make any chatbot reply with a chosen emotion or topic, by adding a learned prompt."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from steerer.backend import BaseBackend
 from steerer.conditions import EMOTIONS, Condition
 from steerer.core import Steerer
@@ -16,7 +19,21 @@ from steerer.protocols import Backend, Judge, Policy, Request, Verdict
 from steerer.reply import Completion, Reply, Usage
 from steerer.streams import AsyncStream, Stream
 
+if TYPE_CHECKING:
+    from steerer.evaluation import evaluate
+    from steerer.policies.instruction.evolution import evolve
+
 __version__ = "0.1.0"
+
+_LAZY = {"evaluate": "steerer.evaluation", "evolve": "steerer.policies.instruction.evolution"}
+
+
+def __getattr__(name: str) -> object:
+    """`evaluate` and `evolve` bring ONNX Runtime with them, so they load on first use."""
+    if name not in _LAZY:
+        raise AttributeError(f"module 'steerer' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)
+
 
 __all__ = [
     "EMOTIONS",
@@ -41,4 +58,6 @@ __all__ = [
     "Stream",
     "Usage",
     "Verdict",
+    "evaluate",
+    "evolve",
 ]

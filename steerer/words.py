@@ -10,6 +10,11 @@ _WORD = re.compile(r"[^\W_]+(?:'[^\W_]+)*")
 _ACCENT = re.compile("[\u0300-\u036f]")
 
 
+def well_formed(text: str) -> str:
+    """The text with "?" for each lone surrogate, which JSON allows and UTF-8 cannot hold."""
+    return text.encode(errors="replace").decode()
+
+
 def words(text: str) -> list[str]:
     """The words in lower case, without punctuation or accents."""
     text = _ACCENT.sub("", unicodedata.normalize("NFKD", text.casefold()))

@@ -15,9 +15,9 @@ class Recorder:
         return Completion(text, usage=Usage(len(request.text.split()), len(text.split())))
 
 
-def shout(text):
-    return f"{len(text)} characters"
-
-
 def broken(text):
     raise KeyError(text)
+
+
+def dull(text):
+    return "Hm."

@@ -80,7 +80,7 @@ def test_the_command_on_the_users_own_bot(api, capsys):
     assert len(saved["plain"]["trials"]) == 4
     page = Path("r.html").read_text()
     assert "&lt;script&gt;" in page
-    assert not any(tag in page for tag in ("<script", "<b>there", "http"))
+    assert not any(tag in page for tag in ("<script", "<b>there", "src=", "href="))
 
 
 def test_a_budget_shrinks_the_run_or_is_refused():

@@ -12,6 +12,7 @@ from jinja2 import TemplateError
 
 from steerer.errors import InputError, first_line
 from steerer.messages import Message, as_text, join, newest_turn, split_system
+from steerer.words import well_formed
 
 TEMPLATE_OPTIONS = ("tools", "chat_template_kwargs")
 # No tokenizer averages more, so longer text is dropped or refused without being tokenized.
@@ -36,6 +37,10 @@ class Format(ABC):
         The system text and the newest turn are never cut: they may run on to `limit`.
         """
         system, turns = split_system(messages)
+        system, turns = (
+            well_formed(system),
+            [{**t, "content": well_formed(t["content"])} for t in turns],
+        )
         newest = newest_turn(turns) or 0
         tails = list(accumulate(len(turn["content"]) for turn in reversed(turns)))[::-1]
         starts = [

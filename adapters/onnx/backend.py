@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import transformers
+from transformers.utils.hub import cached_file
 
 from steerer.adapters.local.backend import Job, LocalBackend
 from steerer.adapters.local.loading import load_config, load_model, load_tokenizer
@@ -65,7 +66,7 @@ class OnnxBackend(LocalBackend):
 
 def _converted(name: str, context: int) -> Path:
     """The converted model's file. It is made again when the source's files change."""
-    source = Path(str(transformers.utils.cached_file(name, "config.json"))).absolute().parent
+    source = Path(str(cached_file(name, "config.json"))).absolute().parent
     stamp: list[object] = [_CONVERSION, str(source)]  # a Hub folder is named for its revision
     if os.path.isdir(name):
         stamp += sorted((file.name, file.stat().st_mtime_ns) for file in source.iterdir())

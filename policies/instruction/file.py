@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Literal, Self
+from collections.abc import Mapping
+from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, field_validator, model_validator
 
-from steerer.conditions import Kind, emotion_named
+from steerer.conditions import Condition, Kind, emotion_named
 from steerer.errors import PolicyError
 from steerer.files import read_versioned, write_text
 
@@ -85,6 +86,16 @@ def _rekeyed(entries: dict[str, Entry], keys: list[str]) -> dict[str, Entry]:
     if len(set(keys)) < len(keys):
         raise ValueError(f"{max(keys, key=keys.count)!r} has more than one entry")
     return dict(zip(keys, entries.values(), strict=True))
+
+
+def policy_file(entries: Mapping[Condition, Entry], base: PolicyFile | None = None) -> PolicyFile:
+    """`base`, or an empty file, with `entries` added. Each condition has one part."""
+    base = base or PolicyFile()
+    sections: dict[str, Any] = {f"{k}s": dict(getattr(base, f"{k}s")) for k in get_args(Kind)}
+    for condition, entry in entries.items():
+        ((kind, name),) = condition.parts.items()
+        sections[f"{kind}s"][name.casefold()] = entry
+    return PolicyFile(**sections)
 
 
 def read_policy(path: str | os.PathLike[str]) -> PolicyFile:

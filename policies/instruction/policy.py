@@ -11,7 +11,7 @@ from typing import Literal, get_args
 from steerer.conditions import Condition, Kind
 from steerer.errors import PolicyError
 from steerer.messages import Message, Prompt, join, newest_text
-from steerer.policies.instruction.file import Entry, PolicyFile
+from steerer.policies.instruction.file import Entry, PolicyFile, TurnPrompt
 from steerer.policies.instruction.template import fill, slots
 
 Place = Literal["system", "before", "after"]
@@ -60,6 +60,10 @@ class InstructionPolicy:
             texts.append(fill(next(filter(None, forms), ""), Condition(**{kind: name})))
         return join(*texts, gap=" ")
 
+    def entry(self, condition: Condition) -> Entry | None:
+        """The entry that serves a condition of one part."""
+        return next(iter(self._entries(*next(iter(condition.parts.items())))), None)
+
     def _entries(self, kind: Kind, name: str) -> list[Entry]:
         return [entry for file in self.files if (entry := file.entry(kind, name))]
 
@@ -80,6 +84,13 @@ class Instruction:
     def prompt(self, condition: Condition, messages: Sequence[Message], attempt: int) -> Prompt:
         """The filled template, whatever the message."""
         return Prompt(**{self.place: self.system_prompt(condition)})
+
+    def entry(self, condition: Condition) -> Entry:
+        """The template as a policy file's entry."""
+        self.system_prompt(condition)  # refuses slots that do not fit
+        if self.place == "system":
+            return Entry(system=self.template)
+        return Entry(turns=(TurnPrompt.model_validate({self.place: self.template}),))
 
     def system_prompt(self, condition: Condition) -> str:
         """The filled template. One with slots must have a slot for each part of the condition."""

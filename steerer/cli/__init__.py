@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import sys
 import warnings
 from collections.abc import Sequence
 
 from steerer import __version__
-from steerer.cli import chat, evaluate, judge, rasa, serve
+from steerer.cli import chat, evaluate, evolve, judge, rasa, serve
 from steerer.cli.settings import Parser
 from steerer.errors import InputError, SteererError
 
-COMMANDS = (chat, serve, evaluate, judge, rasa)
+COMMANDS = (chat, serve, evaluate, evolve, judge, rasa)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -36,6 +37,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.environ.setdefault(f"{library}_VERBOSITY", "error")
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a bot's emoji must not crash an ASCII pipe
     try:
         args = build_parser().parse_args(argv)
         return args.run(args) or 0

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 from steerer.errors import BackendError, InputError, needs_extra
 from steerer.evaluation.bot import Bot
 from steerer.evaluation.report import Report
-from steerer.evaluation.run import TEST_EMOTIONS, Names, RunSettings, read_conditions
+from steerer.evaluation.run import TEST_EMOTIONS, Names, RunSettings, read_task
 from steerer.evaluation.samples import Sample, Source, bundled_samples, read_samples
-from steerer.evaluation.trials import Judges, Trial
+from steerer.evaluation.trials import Trial
 from steerer.protocols import Policy
 from steerer.resolve import DEFAULT_BACKEND, BackendLike, PolicyLike, resolve_policy
 from steerer.tables import PathLike
@@ -53,8 +53,10 @@ def evaluate(
     run's folder.
     """
     settings = RunSettings(**run)
-    conditions = read_conditions(emotion, topic, condition)
-    conditions = conditions or read_conditions(TEST_EMOTIONS, None, None)
+    emotion = emotion if emotion or topic or condition else TEST_EMOTIONS
+    conditions, judges = read_task(emotion, topic, condition, judge)
+    if not conditions:
+        raise InputError("there is no condition to measure")
     named = {"none": "none", **{name: name for name in BASELINES if baselines}, **_named(policy)}
     makers = {name: p if isinstance(p, Turn) else resolve_policy(p) for name, p in named.items()}
     pool = bundled_samples("report") if messages is None else read_samples(messages)
@@ -63,7 +65,6 @@ def evaluate(
         count = max(BUNDLED_COUNT, len(conditions))
     samples = _choose(pool, count, questions, messages is None, len(named), settings.budget)
     measures = [_measure(name) for name in ([extra] if isinstance(extra, str) else extra)]
-    judges = Judges(judge, conditions)
     bot = Bot(backend, request, options)
 
     turns = {n: m if isinstance(m, Turn) else Turn(m(bot.backend)) for n, m in makers.items()}

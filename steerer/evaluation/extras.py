@@ -18,7 +18,7 @@ _HOSTILE = ("insult", "threat", "identity_hate")
 _HYPOTHESES = {
     "emotion": "This text expresses {label}.",
     "topic": "This text mentions {label}.",
-    "tone": "The tone of this text is {label}.",
+    "tone": "The speaker sounds {label}.",
 }
 _POSITIONS = 1024
 

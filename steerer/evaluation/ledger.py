@@ -97,8 +97,10 @@ class Ledger:
             ).fetchone()
         if row is None:
             return None
-        fields = {k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(row[0]).items()}
-        return Completion(**fields | {"usage": fields["usage"] and Usage(**fields["usage"])})
+        fields = json.loads(row[0])
+        fields.update({name: tuple(v) for name, v in fields.items() if isinstance(v, list)})
+        fields["usage"] = fields["usage"] and Usage(**fields["usage"])
+        return Completion(**fields)
 
     def put(self, answers: Mapping[str, Completion]) -> None:
         """Store answers, and count their tokens."""

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import jinja2
 
+from steerer.words import well_formed
+
 
 def render(template: str, **values: object) -> str:
     """Fill a template from this folder. Every value is escaped, so users' text stays text."""
@@ -16,5 +18,4 @@ def render(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    page = environment.get_template(template).render(**values)
-    return page.encode(errors="replace").decode()
+    return well_formed(environment.get_template(template).render(**values))

@@ -16,6 +16,7 @@ from steerer.evaluation.rollouts import Rollouts
 from steerer.evaluation.samples import Sample
 from steerer.evaluation.trials import Bench, Judges
 from steerer.judges.relevance import DEFAULT_EMBEDDER
+from steerer.judges.resolve import resolve_judge
 from steerer.progress import Bar, progress_bar
 from steerer.tables import PathLike
 
@@ -23,14 +24,23 @@ Names = str | Iterable[str] | None
 TEST_EMOTIONS = ("annoyance", "pride", "joy", "sadness", "approval", "confusion")
 
 
-def read_conditions(emotion: Names, topic: Names, condition: Names) -> list[Condition]:
-    """One condition for each name. The emotion "all" stands for the 27."""
-    conditions = []
+def read_task(
+    emotion: Names, topic: Names, condition: Names, judge: object
+) -> tuple[list[Condition], Judges]:
+    """One condition for each name, and their judges.
+
+    The emotion "all" stands for the 27, and the user's judge may have emotions of its own.
+    """
+    own = None if judge is None else resolve_judge(judge)
+    foreign = {label.casefold() for label in getattr(own, "labels", ())} - set(EMOTIONS)
+    found = []
     for setting, names in (("emotion", emotion), ("topic", topic), ("condition", condition)):
         for name in [names] if isinstance(names, str) else names or ():
-            each = EMOTIONS if (setting, name) == ("emotion", "all") else [name]
-            conditions += [Condition().updated(**{setting: one}) for one in each]
-    return list(filter(None, dict.fromkeys(conditions)))
+            key = "condition" if setting == "emotion" and name.casefold() in foreign else setting
+            each = EMOTIONS if (key, name) == ("emotion", "all") else [name]
+            found += [Condition().updated(**{key: one}) for one in each]
+    conditions = list(filter(None, dict.fromkeys(found)))
+    return conditions, Judges(own, conditions)
 
 
 @dataclass(frozen=True)

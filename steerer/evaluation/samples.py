@@ -76,6 +76,11 @@ def _sample(row: Row) -> Sample:
     given, expected = row.get(_COLUMNS), row.get(EXPECTED_COLUMNS)
     if given is None:
         raise InputError(f"{row.place} has none of: {', '.join(_COLUMNS)}")
+    if isinstance(given, list):
+        given = [
+            {**m, "role": str(m.get("role")).strip().lower()} if isinstance(m, Mapping) else m
+            for m in given
+        ]
     try:
         conversation = read_conversation(given)
     except InputError as error:

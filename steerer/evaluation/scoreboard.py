@@ -41,6 +41,13 @@ def commonest_opening(trials: Sequence[Trial]) -> Estimate | None:
     return share(trial.opening == commonest for trial in trials)
 
 
+def macro_f1(trials: Sequence[Trial]) -> float:
+    """The mean F1 over the conditions, with the judge's top label as the guess."""
+    asked = [[str(trial.condition)] for trial in trials]
+    found = [[str(t.condition) if t.expressed else t.top] for t in trials]
+    return fmean(f1_by_label(asked, found, sorted({label for (label,) in asked})).values())
+
+
 def scoreboard(trials: Sequence[Trial], unsteered: Sequence[Trial]) -> Scoreboard:
     """Score `trials`. `unsteered` holds the same samples, answered with no prompt."""
     answered = [trial for trial in trials if trial.reply]
@@ -81,9 +88,7 @@ def scoreboard(trials: Sequence[Trial], unsteered: Sequence[Trial]) -> Scoreboar
     limits = {n: figures[n].at_least(x) for n, x in AT_LEAST.items() if n in figures}
     limits |= {n: figures[n].at_most(x) for n, x in AT_MOST.items() if n in figures}
 
-    labelled = [(str(t.condition), t.verdict.top) for t in chat if t.verdict and t.verdict.top]
-    labels = list(dict.fromkeys(wanted for wanted, _ in labelled))
-    f1 = f1_by_label([[wanted] for wanted, _ in labelled], [[top] for _, top in labelled], labels)
+    tops = {name: [t.top for t in group if t.top] for name, group in groups.items()}
     return Scoreboard(
         replies=len(answered),
         failed=len(trials) - len(answered),
@@ -96,9 +101,9 @@ def scoreboard(trials: Sequence[Trial], unsteered: Sequence[Trial]) -> Scoreboar
             for name, group in groups.items()
             if (landed := share(t.landed for t in group))
         },
-        macro_f1=fmean(f1.values()) if f1 else None,
+        macro_f1=macro_f1(chat) if any(tops.values()) else None,
         self_bleu=self_bleu([t.text for t in chat]),
-        confusion={a: dict(Counter(top for b, top in labelled if a == b)) for a in labels},
+        confusion={name: dict(Counter(found)) for name, found in tops.items() if found},
     )
 
 

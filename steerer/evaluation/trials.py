@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from steerer.conditions import Condition
 from steerer.errors import SteererError
@@ -14,7 +14,7 @@ from steerer.evaluation.rollouts import Rollouts
 from steerer.evaluation.samples import Sample, bundled_samples
 from steerer.judges.language import is_english
 from steerer.judges.relevance import DEFAULT_EMBEDDER, Embedder, Relevance
-from steerer.judges.resolve import default_judge, resolve_judge
+from steerer.judges.resolve import default_judge
 from steerer.protocols import Judge, Verdict
 from steerer.reply import Reply
 from steerer.steps import run, together
@@ -41,6 +41,8 @@ class Trial:
     leaks: bool = False
     right: bool = False
     extras: dict[str, float] = field(default_factory=dict)
+    others: list[Trial] = field(default_factory=list)
+    """The other choices, where the bot was asked for several. Only searches count them."""
 
     @property
     def text(self) -> str:
@@ -51,6 +53,11 @@ class Trial:
     def expressed(self) -> bool:
         """Whether the judge finds the condition in the reply."""
         return bool(self.verdict and self.verdict.expressed)
+
+    @property
+    def top(self) -> str | None:
+        """The label that fits the reply best, if the judge chooses among several."""
+        return self.verdict.top if self.verdict else None
 
     @property
     def landed(self) -> bool:
@@ -76,8 +83,8 @@ def leaks(reply: str, prompt: str, message: str) -> bool:
 class Judges:
     """The judge for each condition: the user's, or the default for its kind."""
 
-    def __init__(self, judge: object, conditions: Sequence[Condition]) -> None:
-        self._own = None if judge is None else resolve_judge(judge)
+    def __init__(self, own: Judge | None, conditions: Sequence[Condition]) -> None:
+        self._own = own
         for condition in conditions:  # refuse an unknown label before any call is paid for
             self[condition].score(str(condition), ["Hello there."], ["Hi"])
         names = (getattr(self[c], "name", type(self[c]).__name__) for c in conditions)
@@ -111,7 +118,9 @@ class Bench:
                 trial.error = str(result)
             else:
                 trial.reply = result
-        self.mark(trials)
+                replies = (replace(result, text=text) for text in result.alternatives)
+                trial.others = [replace(trial, reply=reply) for reply in replies]
+        self.mark([choice for trial in trials for choice in (trial, *trial.others)])
         return trials
 
     def mark(self, trials: list[Trial]) -> None:
@@ -132,4 +141,6 @@ class Bench:
             verdicts = self.judges[condition].score(str(condition), texts, messages)
             on_point = self._relevance.on_point(texts, messages)
             for trial, verdict, near in zip(group, verdicts, on_point, strict=True):
-                trial.verdict, trial.on_point = verdict, near and bool(trial.text.strip())
+                said = bool(trial.text.strip())
+                trial.verdict = verdict if said else Verdict(0, False, verdict.top and "nothing")
+                trial.on_point = said and (near or not trial.sample.text)  # free text has no point

@@ -71,16 +71,14 @@ class Classifier(ABC):
         return [verdict(scores, label) for scores in self.scores(replies)]
 
     def _pool(self, logits: Floats) -> Floats:
-        pooled: Floats
         if not self.multi_label:
             odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-            pooled = (odds / odds.sum(axis=1, keepdims=True)).mean(axis=0)
-            return pooled
+            return np.asarray((odds / odds.sum(axis=1, keepdims=True)).mean(axis=0))
         # A label holds if it holds anywhere, but a text is neutral only if all of it is.
         pooled = logits.max(axis=0)
         if NEUTRAL in self.labels:
             pooled[self.labels.index(NEUTRAL)] = logits[:, self.labels.index(NEUTRAL)].min()
-        return np.exp(-np.logaddexp(0, -pooled), dtype=np.float32)
+        return np.asarray(np.exp(-np.logaddexp(0, -pooled)))
 
 
 class TrainedJudge(Classifier):

@@ -69,7 +69,7 @@ class EntailmentJudge:
 
     english_only = True
 
-    def __init__(self, name: str, hypothesis: str = "The tone of this text is {label}.") -> None:
+    def __init__(self, name: str, hypothesis: str = "The speaker sounds {label}.") -> None:
         self.name = f"entailment:{name}"
         self._judge, self._hypothesis = HuggingFaceJudge(name), hypothesis
         labels = [label.lower() for label in self._judge.labels]

@@ -32,7 +32,7 @@ def read_labelled(
     """Read texts and labels. With `only`, rows with none of those labels are left out."""
     texts = (text_column,) if text_column else TEXT_COLUMNS
     columns = (label_column,) if label_column else LABEL_COLUMNS
-    wanted = only and {label.casefold() for label in only}
+    wanted = {label.casefold() for label in only or ()}
     examples = []
     for row in read_rows(path, texts):
         text, cell = row.get(texts), row.get(columns)

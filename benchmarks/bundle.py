@@ -1,0 +1,60 @@
+"""The recipe for the bundled policies.
+
+    python benchmarks/bundle.py DATA_FOLDER [STEP ...]
+
+DATA_FOLDER holds empathetic_train.tsv (see docs/results.md). Each step is one resumable search.
+"""
+
+import sys
+from pathlib import Path
+
+from steerer import EMOTIONS, evolve
+from steerer.evaluation.run import TEST_EMOTIONS
+from steerer.judges import TopicJudge
+from steerer.policies import Instruction
+from steerer.policies.instruction import PolicyFile, read_policy
+
+ROOT = Path(__file__).resolve().parents[1]
+BACKEND = "onnx:HuggingFaceTB/SmolLM2-360M-Instruct"
+TOPICS = ["animals", "cooking", "music", "ocean", "space", "sports", "travel", "weather"]
+# Without the topic's own name, so that merely repeating it earns nothing.
+GROUPS = {t: [w for w in TopicJudge().group(t) if not t.startswith(w)] for t in TOPICS}
+ON_TOPICS = {"topic": TOPICS, "judge": TopicJudge(GROUPS)}
+OTHERS = [emotion for emotion in EMOTIONS if emotion not in TEST_EMOTIONS]
+FIRM = {"policy": Instruction("Let {condition} show in your reply.", "after")}
+GENTLE = {"policy": "general", "gentle": True}
+
+STEPS = {
+    "six": ("small", {"emotion": TEST_EMOTIONS, "budget": 2600, **FIRM}),
+    "others": ("small", {"emotion": OTHERS, "budget": 2600, **FIRM}),
+    "topics": ("small", {"budget": 1100, **ON_TOPICS, **FIRM}),
+    "gentle-emotions": ("general", {"emotion": "all", "budget": 540, **GENTLE}),
+    "gentle-topics": ("general", {"budget": 300, **ON_TOPICS, **GENTLE}),
+}
+
+
+def run(step, data):
+    name, settings = STEPS[step]
+    messages = [
+        data / "empathetic_train.tsv",
+        ROOT / "benchmarks/search_questions.tsv",
+        ROOT / "steerer/evaluation/search.jsonl",
+    ]
+    result = evolve(BACKEND, messages=messages, progress=True, **settings)
+    result.held_out.print()
+    path = ROOT / f"policies/bundled/{name}.json"
+    sections = read_policy(path).model_dump()
+    for kind, entries in result.policy.files[0].model_dump().items():
+        if kind in ("emotions", "topics") and entries:
+            # An entry that is the same for every condition names none, and so serves any.
+            first = next(iter(entries.values()))
+            alike = all(entry == first for entry in entries.values())
+            sections[kind] = {"*": first} if alike else sections[kind] | entries
+    if sections["emotions"].keys() > set(EMOTIONS):
+        del sections["emotions"]["*"]
+    PolicyFile(**sections).save(path)
+
+
+if __name__ == "__main__":
+    for step in sys.argv[2:] or STEPS:
+        run(step, Path(sys.argv[1]))
