@@ -26,7 +26,7 @@ from steerer.turn import Turn
 LARGER, SMALLER = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("360M", "135M"))
 HF, FAST = f"hf:{LARGER}", f"onnx:{LARGER}"
 NOT_TOPICS = {"longe", "big", "many", "irregularverbs", "nounandverb"}
-SECOND_OPINIONS = 60
+SECOND_OPINIONS = 48
 RUN = Path("steerer-runs/quality")
 
 second_opinion, hostility = map(functools.cache, (extras.second_opinion, extras.hostility))
@@ -58,7 +58,7 @@ def rows(data):
     return {
         "baselines": (FAST, ["none", "human-0", "human-1", "plain"], six, chat[:120] + trivia[:72]),
         "six": (HF, default, six, chat[:300]),
-        "six-fast": (FAST, default, six, chat[:300]),
+        "six-fast": (FAST, default, six, chat[:180]),
         "all": (HF, default, every, chat[300:516] + trivia),
         "topics": (HF, default, topics, chat[516:626]),
         "topic-answers": (FAST, default, topics, trivia),

@@ -28,7 +28,7 @@ def obedient(request):
 def test_a_search_finds_the_form_that_works_and_saves_nothing_of_the_messages():
     bot = Recorder(obedient)
     result = evolve(bot, emotion="joy", policy="plain", messages=MESSAGES, budget=200, out="p.json")
-    landed = {name: b.figures["landed"].value for name, b in result.held_out.boards.items()}
+    landed = {n: result.held_out.boards[n].figures["landed"].value for n in ("start", "learned")}
     assert result.improved
     assert landed["learned"] > 0.6 > 0.2 > landed["start"]
     assert 150 < len(bot.requests) == result.held_out.calls <= 200

@@ -43,7 +43,8 @@ class Report:
     def of(cls, bench: Bench, trials: dict[str, list[Trial]]) -> Self:
         """Sum up finished trials."""
         rollouts, ledger = bench.rollouts, bench.rollouts.ledger
-        boards = {name: scoreboard(own, trials["none"]) for name, own in trials.items()}
+        asks_only = all(trial.sample.expected for own in trials.values() for trial in own)
+        boards = {name: scoreboard(own, trials["none"], asks_only) for name, own in trials.items()}
         run = (rollouts.seed, ledger.calls, ledger.usage, ledger.folder)
         return cls(rollouts.name, bench.judges.name, *run, boards, trials)
 
@@ -51,7 +52,8 @@ class Report:
         """The table: for each measure, a cell for each policy."""
         boards = self.boards.values()
         rows = []
-        for name in dict.fromkeys(name for board in boards for name in board.figures):
+        fullest = sorted(boards, key=lambda board: -len(board.figures))
+        for name in dict.fromkeys(name for board in fullest for name in board.figures):
             title = name.replace("_", " ")
             title += f" >= {AT_LEAST[name]}" if name in AT_LEAST else ""
             title += f" <= {AT_MOST[name]}" if name in AT_MOST else ""

@@ -48,12 +48,14 @@ def macro_f1(trials: Sequence[Trial]) -> float:
     return fmean(f1_by_label(asked, found, sorted({label for (label,) in asked})).values())
 
 
-def scoreboard(trials: Sequence[Trial], unsteered: Sequence[Trial]) -> Scoreboard:
-    """Score `trials`. `unsteered` holds the same samples, answered with no prompt."""
+def scoreboard(trials: Sequence[Trial], unsteered: Sequence[Trial], asks_only: bool) -> Scoreboard:
+    """Score `trials`. `unsteered` holds the same samples, answered with no prompt.
+
+    Questions with known answers are asked greedily, so they count toward landing only in a run
+    that has nothing else (`asks_only`).
+    """
     answered = [trial for trial in trials if trial.reply]
     scored = [trial for trial in answered if trial.verdict]
-    # Messages with known answers are asked greedily, so they are landed only if there is no other.
-    asks_only = all(trial.sample.expected for trial in trials)
     chat = [trial for trial in scored if asks_only or not trial.sample.expected]
     groups: dict[str, list[Trial]] = defaultdict(list)
     for trial in chat:
