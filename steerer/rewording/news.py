@@ -1,15 +1,20 @@
 """What kind of news a response brings, from its English wording.
 
-No list holds every misfortune, so pleasure needs more than the lack of a bad sign: every sentence
-must be recognised as good news or as routine, and the emotion judge must hear no distress in it.
+No list holds every misfortune, so pleasure needs more than the lack of a bad sign: a response
+must keep to the everyday words of customer service (a question or a favourable sentence may have
+one other), and the emotion judge must hear no distress in it.
 """
 
 from __future__ import annotations
 
+import functools
+import json
 import re
+from pathlib import Path
 from typing import Literal
 
 from steerer.judges import EmotionJudge
+from steerer.words import words
 
 News = Literal["good", "routine", "unclear", "bad"]
 
@@ -27,30 +32,31 @@ _BAD = re.compile(
     no not never none nothing nobody neither nor cannot unable without unless but however although
     only still instead yet too again_later despite except sorry unfortunate* regret* afraid apolog*
     sadly condolence* declin* denied deny refus* reject* fail* cancel* turned_down called_off delay*
-    late later longer postpon* reschedul* behind wait queue* waitlist* waiting_list backlog*
-    backorder* divert* rerout* lost lose losing loss* miss missed missing stolen theft damag* broke*
-    crack* fault* defect* wrong* incorrect* error* problem* issue issues trouble* mistake* invalid
-    unavailable unsuccessful* ineligible insufficient incomplete inactive unpaid unauthori[sz]ed
-    unusual unknown unexpected* undeliver* unsafe out_of_(?![0-9])* sold_out fully_booked overbooked
-    expir* lapse* overdue past_due overdra* arrears owe* owing debt* collections penalt* fine fined
-    fines surcharge* charged charges fees? suspen* block* locked frozen freez* restrict* banned
-    disabled deactivat* terminat* revok* withdr[ae]w* withheld clos(?:ed|ing|ure) shut* discontinu*
-    delet* eras* remov* forfeit* void* bounc* revers* returned sent_back downgrad* reduc* lowered
-    cut disconnect* outage* offline down disrupt* interrupt* stuck on_hold held seiz* impound*
-    repossess* foreclos* evict* bankrupt* exceed* below less fewer smaller higher more_expensive
-    goe?s_up going_up gone_up went_up ris(?:e|es|en|ing) fell fallen negative fraud* suspici* scam*
-    breach* hack* compromis* leak* expos* recall* warning alert* urgent* emergenc* danger* risk*
-    accident* crash* collision fire flood* storm* strike* injur* hurt ill illness sick* disease*
-    cancer* tumou?r* infect* diagnos* positive biopsy hospital* surgery death* dead died dying
-    deceased passed_away funeral* bereave* cremat* divorce* court lawsuit* legal police arrest*
-    summons violation* complain* disput* investigat* audit* dismiss* redundan* laid_off fired
-    someone_else somebody_else another other_(?:candidate|applicant|bidder)s? outbid destroy*
-    chargeback* unrecogni[sz]ed under_review back_order* in_default vacate resign* empty double*
-    up_from avoid passing estate beyond (?:to|have|is)_0(?![.,]?[0-9]) parking_ticket poor* bad
-    worse* low
+    late later longer postpon* reschedul* behind_(?:schedule|on|with) wait queue* waitlist*
+    waiting_list backlog* backorder* divert* rerout* lost lose losing loss* miss missed missing
+    stolen theft damag* broke* crack* fault* defect* wrong* incorrect* error* problem* issue issues
+    trouble* mistake* invalid unavailable unsuccessful* ineligible insufficient incomplete inactive
+    unpaid unauthori[sz]ed unusual unknown unexpected* undeliver* unsafe out_of_(?![0-9])* sold_out
+    fully_booked overbooked expir* lapse* overdue past_due overdra* arrears owe* owing debt*
+    collections penalt* fine fined fines surcharge* charged charges fees? suspen* block* locked
+    frozen freez* restrict* banned disabled deactivat* terminat* revok* withdr[ae]w* withheld
+    clos(?:ed|ing|ure) shut* discontinu* delet* eras* remov* forfeit* void* bounc* revers* returned
+    sent_back downgrad* reduc* lowered cut disconnect* outage* offline down disrupt* interrupt*
+    stuck on_hold held seiz* impound* repossess* foreclos* evict* bankrupt* exceed*
+    below_(?:the|your|[$€£0-9]+) less fewer smaller higher more_expensive goe?s_up going_up gone_up
+    went_up ris(?:e|es|en|ing) fell fallen negative fraud* suspici* scam* breach* hack* compromis*
+    leak* expos* recall* warning alert* urgent* emergenc* danger* risk* accident* crash* collision
+    fire flood* storm* strike* injur* hurt ill illness sick* disease* cancer* tumou?r* infect*
+    diagnos* positive biopsy hospital* surgery death* dead died dying deceased passed_away funeral*
+    bereave* cremat* divorce* court lawsuit* legal police arrest* summons violation* complain*
+    disput* investigat* audit* dismiss* redundan* laid_off fired someone_else somebody_else another
+    other_(?:candidate|applicant|bidder)s? outbid destroy* chargeback* unrecogni[sz]ed under_review
+    back_order* in_default vacate resign* empty double* up_from avoid passing estate beyond
+    (?:to|have|is)_0(?![.,]?[0-9]) parking_ticket poor* bad worse* low
     """)
     + r"|n['\u2019]t\b|(?<![\w-])[-\u2212][$€£]?\d"
     + r"|\b(?:price|rate|rent|premium|bill|fare|cost|payment)s?\b.{0,40}\b(?:increas|rais)"
+    + r"|\d more\b|\b(?:weeks|months) (?:away|from now)|\d (?:of the|to) [$€£]\d"
     # A slot that is not filled yet may hold any verdict.
     + r"|\{[^{}]{0,40}(?:status|result|outcome|decision|state|reason)[^{}]{0,40}\}|been \{",
     re.IGNORECASE,
@@ -74,27 +80,17 @@ _GOOD = re.compile(
     re.IGNORECASE,
 )
 
-_ROUTINE = re.compile(
-    r"\?$|^\W*"
-    + _any_of("""
-    please hello hi hey goodbye bye thanks thank_you good_(?:morning|afternoon|evening) have_a
-    sure okay ok great here let to you_(?:can|may) i_can we_can i'll i_am i'm we_offer we_accept
-    enter type choose select pick tap click press tell say send upload visit see use reply ask
-    you_have_(?:used_)?(?:[0-9]+|\\{\\w+)
-    """)
-    + "|"
-    + _any_of(
-        "open opens costs? takes includes? starts begins leaves departs runs served may_bring"
-    )
-    + r"|\b(?:is|are|was|comes to) (?:(?:now|at|on|in|due on|due) )?(?-i:[\d$€£#{A-Z]|https?:)"
-    + r"|\b(?:is|are) (?:available|called|located)\b",
-    re.IGNORECASE,
+# What a response is about may be anything: a link, a slot, a name, a code, or "your thing".
+_THING = re.compile(
+    r"\S*[\d@/]\S*|\{[^{}]*\}|(?<=[\w,] )(?:[DM][rs]s?\. )?[A-Z][\w-]*|\b[Yy]our [a-z-]+"
+    r"|\b(?:Your|The|Our|An?)(?: [\w-]+){1,3}?(?= (?:is|are|was|were|has|have|will|for|of)\b)"
+    r"|^[A-Z][a-z]+(?=,| (?:is|has|will)\b)"
 )
 
 _ENGLISH = re.compile(
     _any_of("""
     the you your we our is are has have been and to of for it this that what which how can please
-    with from at by not hello thanks goodbye sorry order payment
+    with from at by not before after hello thanks goodbye sorry order payment
     """),
     re.IGNORECASE,
 )
@@ -107,19 +103,33 @@ _MOST_DISTRESS = 0.1  # the sum of those probabilities; for most good news it is
 
 
 def news_in(text: str) -> News:
-    """The worst that any sentence of a response may mean for its reader."""
+    """The worst that a response may mean for its reader."""
     if _BAD.search(_HARMLESS.sub("free", text)):
         return "bad"
-    sentences = [sentence for sentence in SENTENCE_END.split(text.strip()) if sentence]
-    good = [bool(_GOOD.search(sentence)) and "?" not in sentence for sentence in sentences]
-    if not all(g or _ROUTINE.search(s) for g, s in zip(good, sentences, strict=True)):
-        return "unclear"
+    good = False
+    for sentence in SENTENCE_END.split(text):
+        asks, favourable = "?" in sentence, bool(_GOOD.search(sentence))
+        strange = sum(not _is_everyday(word) for word in words(_THING.sub(" ", sentence)))
+        if strange > (1 if asks or favourable else 0):
+            return "unclear"
+        good |= favourable and not asks
     (scores,) = EmotionJudge().scores([text])
     if sum(scores[emotion] for emotion in _DISTRESS) > _MOST_DISTRESS:
         return "unclear"
-    return "good" if any(good) else "routine"
+    return "good" if good else "routine"
+
+
+def _is_everyday(word: str) -> bool:
+    stem = re.sub(r"(?:ing|ed|es|'?s)$", "", word)
+    return not _everyday().isdisjoint((word, stem, f"{stem}e", re.sub(r"(.)\1$", r"\1", stem)))
+
+
+@functools.cache
+def _everyday() -> frozenset[str]:
+    lines = json.loads(Path(__file__).with_name("everyday.json").read_bytes())
+    return frozenset(" ".join(lines).split())
 
 
 def is_english(text: str) -> bool:
     """Whether a response has any word by which these lists could know it as English."""
-    return any(words.search(text) for words in (_ENGLISH, _GOOD))
+    return bool(_ENGLISH.search(text) or _GOOD.search(text))
