@@ -11,6 +11,8 @@ from steerer.errors import InputError
 Kind = Literal["emotion", "topic", "tone"]
 
 MAX_CONDITION_LENGTH = 200
+AUTO = "auto"
+"""In place of an emotion: the one that fits the user's own, which the turn chooses."""
 
 # The 27 emotions of GoEmotions, each with its everyday spellings. The first is its adjective.
 _SPELLINGS = {
@@ -77,7 +79,9 @@ class Condition:
         for setting, value in settings.items():
             text = _clean(setting, value)
             kind = "tone" if setting == "condition" else setting
-            changes[kind] = emotion_named(text) if text and kind == "emotion" else text
+            if text and kind == "emotion":
+                text = AUTO if text.lower() == AUTO else emotion_named(text)
+            changes[kind] = text
         return replace(self, **changes) if changes else self
 
     @property

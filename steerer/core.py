@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from steerer.backend import BaseBackend
 from steerer.conditions import Condition
 from steerer.errors import BatchError, InputError, SteererError
+from steerer.guards.attempts import check_attempts
+from steerer.guards.auto import Table, resolve_table
+from steerer.guards.safety import resolve_safety
+from steerer.guards.tact import resolve_tact
+from steerer.guards.tag import resolve_tag
 from steerer.messages import Messages, read_conversation
 from steerer.protocols import Request
 from steerer.reply import Reply
@@ -31,6 +38,8 @@ class Steerer:
     Every call takes a string or a list of messages, and these keywords: `emotion`, `topic` and
     `condition`, each replacing that setting for the call (None turns it off); `conversation_id`;
     and generation options such as `max_tokens`, which go to the backend over those in `options`.
+
+    The guards are `tact`, `safety`, `tag`, `attempts` and `emotion="auto"`: see docs/guards.md.
     """
 
     def __init__(
@@ -42,19 +51,47 @@ class Steerer:
         condition: str | None = None,
         policy: PolicyLike = "instruction",
         judge: object = None,
+        tact: bool | Callable[[str], object] = True,
+        safety: bool | str | Callable[[str], object] = False,
+        safety_threshold: float | None = None,
+        safety_fallback: str | None = None,
+        tag: bool | str = False,
+        attempts: int = 1,
+        auto_table: Table | str | os.PathLike[str] | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> None:
         self.condition = Condition().updated(emotion=emotion, topic=topic, condition=condition)
         self.options = dict(options or {})
         # The backend comes last, so that a wrong setting is refused before a model is loaded.
         policy_for = resolve_policy(policy)
+        attempts, table, label = (
+            check_attempts(attempts),
+            resolve_table(auto_table),
+            resolve_tag(tag),
+        )
         scorer = None
-        if judge is not None:
-            from steerer.judges.resolve import resolve_judge
+        if judge is not None or attempts > 1:
+            from steerer.judges.resolve import default_judge, resolve_judge
 
-            scorer = resolve_judge(judge)
+            if judge is not None:
+                scorer = resolve_judge(judge)
+            elif self.condition:
+                default_judge(next(iter(self.condition.parts)))
+        tactful = resolve_tact(tact)
+        checker = resolve_safety(safety, safety_threshold, safety_fallback)
         self.backend = resolve_backend(backend)
-        self.turn = Turn(policy_for(self.backend), scorer)
+        kind = type(self.backend)
+        self.turn = Turn(
+            policy_for(self.backend),
+            scorer,
+            tact=tactful,
+            safety=checker,
+            tag=label,
+            attempts=attempts,
+            auto_table=table,
+            repeatable=self.backend.repeatable,
+            live=(kind.stream, kind.astream) != (BaseBackend.stream, BaseBackend.astream),
+        )
 
     def chat(self, messages: Messages, **options: Any) -> Reply:
         """Answer one message or conversation."""

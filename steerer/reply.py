@@ -42,6 +42,8 @@ class Reply(Completion):
     """The bot's answer, with what steerer did to get it."""
 
     prompt: str | None = None
+    emotion: str | None = None
+    """The emotion that was steered toward: with `emotion="auto"`, the one that was chosen."""
     blocked: bool = False
     score: float | None = None
 

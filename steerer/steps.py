@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from steerer.backend import BaseBackend
-from steerer.errors import SteererError
+from steerer.errors import BackendError, SteererError
 from steerer.protocols import Request
 
 T = TypeVar("T")
@@ -87,11 +87,19 @@ class Done(Generic[T]):
 
 
 def advance(steps: Steps[T], result: object) -> Step | Done[T]:
-    """Give `steps` the result of their last step, and return the next."""
+    """Give `steps` the result of their last step, and return the next. An error is raised there."""
     try:
-        return steps.send(result)
+        return steps.throw(result) if isinstance(result, SteererError) else steps.send(result)
     except StopIteration as end:
         return Done(end.value)
+
+
+def delegate(step: Step) -> Steps[object]:
+    """Have another generator's step carried out, and return its result or error for `advance`."""
+    try:
+        return (yield step)
+    except SteererError as error:
+        return error
 
 
 def drive(steps: Steps[T], backend: BaseBackend) -> Generator[str | Done[T], None, None]:
@@ -99,20 +107,24 @@ def drive(steps: Steps[T], backend: BaseBackend) -> Generator[str | Done[T], Non
     result: object = None
     with ExitStack() as stream:
         while not isinstance(step := advance(steps, result), Done):
-            match step:
-                case str():
-                    yield step
-                case Ask(request):
-                    result = backend.complete(request)
-                case AskAll(requests):
-                    result = backend.batch(requests)
-                case Open(request):
-                    stream.close()
-                    pieces = stream.enter_context(closing(backend.stream(request)))
-                case Read():
-                    result = next(pieces, None)
-                case Work(job):
-                    result = job()
+            result = None
+            try:
+                match step:
+                    case Ask(request):
+                        result = backend.complete(request)
+                    case AskAll(requests):
+                        result = backend.batch(requests)
+                    case Open(request):
+                        stream.close()
+                        pieces = stream.enter_context(closing(backend.stream(request)))
+                    case Read():
+                        result = next(pieces, None)
+                    case Work(job):
+                        result = job()
+                    case str():
+                        yield step
+            except SteererError as error:
+                result = error
     yield step
 
 
@@ -121,20 +133,25 @@ async def adrive(steps: Steps[T], backend: BaseBackend) -> AsyncGenerator[str | 
     result: object = None
     async with AsyncExitStack() as stream:
         while not isinstance(step := advance(steps, result), Done):
-            match step:
-                case str():
-                    yield step
-                case Ask(request):
-                    result = await backend.acomplete(request)
-                case AskAll(requests):
-                    result = await backend.abatch(requests)
-                case Open(request):
-                    await stream.aclose()
-                    pieces = await stream.enter_async_context(aclosing(backend.astream(request)))
-                case Read():
-                    result = await anext(pieces, None)
-                case Work(job):
-                    result = await asyncio.to_thread(job)
+            result = None
+            try:
+                match step:
+                    case Ask(request):
+                        result = await backend.acomplete(request)
+                    case AskAll(requests):
+                        result = await backend.abatch(requests)
+                    case Open(request):
+                        await stream.aclose()
+                        opened = aclosing(backend.astream(request))
+                        pieces = await stream.enter_async_context(opened)
+                    case Read():
+                        result = await anext(pieces, None)
+                    case Work(job):
+                        result = await asyncio.to_thread(job)
+                    case str():
+                        yield step
+            except SteererError as error:
+                result = error
     yield step
 
 
@@ -157,12 +174,15 @@ def together(turns: Sequence[Steps[T]]) -> Steps[list[T | SteererError]]:
     while answers:
         asking: dict[int, Request] = {}
         for index, answer in answers.items():
-            if isinstance(answer, SteererError):
-                ended[index] = answer
+            try:
+                step = advance(turns[index], answer)
+                while not isinstance(step, Ask | Done):
+                    step = advance(turns[index], (yield from delegate(step)))
+            except SteererError as error:
+                if error is not answer and not isinstance(error, BackendError):
+                    raise  # a wrong setting, which would fail every turn
+                ended[index] = error
                 continue
-            step = advance(turns[index], answer)
-            while not isinstance(step, Ask | Done):
-                step = advance(turns[index], (yield step))
             if isinstance(step, Ask):
                 asking[index] = step.request
             else:

@@ -1,18 +1,26 @@
-"""The one turn that every interface runs: message -> policy -> backend -> judge -> reply."""
+"""The one turn that every interface runs.
+
+message -> tact -> policy -> backend -> judge (again?) -> safety -> tag -> reply
+"""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
-from steerer.echo import EchoFilter
-from steerer.errors import PolicyError
+from steerer.conditions import AUTO
+from steerer.errors import PolicyError, SteererError
+from steerer.guards.attempts import judged, standing
+from steerer.guards.auto import FITTING, Table, fitting_emotion
+from steerer.guards.safety import Safety
+from steerer.guards.tact import Tact
+from steerer.guards.tag import Tag
 from steerer.messages import Prompt, newest_text
+from steerer.outlet import FILTERED, Outlet
 from steerer.protocols import Judge, Policy, Request
-from steerer.reply import Completion, Reply
-from steerer.steps import Ask, Delta, Open, Read, Steps, Work, place
+from steerer.reply import Reply, Usage
+from steerer.steps import Steps, Work
 
 # How vLLM and llama.cpp are asked for a fixed shape.
 _GRAMMAR_OPTIONS = (
@@ -27,6 +35,15 @@ class Turn:
 
     policy: Policy
     judge: Judge | None = None
+    tact: Tact | None = None
+    safety: Safety | None = None
+    tag: Tag | None = None
+    attempts: int = 1
+    auto_table: Table = field(default_factory=lambda: FITTING, repr=False, hash=False)
+    repeatable: bool = True
+    """False if a call has side effects, so that no guard may make it again."""
+    live: bool = True
+    """False if the backend answers in one piece, even for a stream."""
 
     def steps(
         self, request: Request, *, stream: bool = False, skipped: str | None = None
@@ -35,36 +52,92 @@ class Turn:
 
         `skipped` is the caller's own reason to add no prompt.
         """
-        skipped = _reason_to_skip(request) or skipped
+        if self.tag:
+            untagged = self.tag.removed(request.conversation, str(request.condition))
+            request = replace(request, conversation=untagged)
+        request, skipped = yield from self.decide(request, _reason_to_skip(request) or skipped)
         if not skipped:
-            request = replace(request, prompt=self._prompt(request))
+            request = replace(request, prompt=self._prompt(request, 0))
             skipped = None if request.prompt else "no_prompt"
 
-        echo = EchoFilter(request.prompt)
-        completion: Completion = (
-            (yield from _relay(Open(request, skipped))) if stream else (yield Ask(request, skipped))
-        )
-        skipped = skipped or completion.skipped
-        reply = Reply(
-            text=echo.whole(completion.text),
-            alternatives=tuple(map(echo.whole, completion.alternatives)),
-            finish_reason=completion.finish_reason,
-            usage=completion.usage,
-            tool_calls=completion.tool_calls,
-            raw=completion.raw,
-            skipped=skipped,
-            prompt=None if skipped else str(request.prompt),
-        )
-
-        if self.judge and request.condition and reply.text:
-            reply = replace(reply, score=(yield Work(partial(_score, self.judge, request, reply))))
+        again = self.repeatable and not skipped
+        outlet = Outlet(request, skipped, self.safety, self.tag)
+        reply = yield from self._answer(outlet, stream, again)
+        if reply.blocked and again and not (outlet.spoken or reply.tool_calls):
+            outlet = Outlet(replace(request, prompt=Prompt()), "unsafe", self.safety, self.tag)
+            plain = yield from self._answer(outlet, stream, again=False)
+            reply = replace(plain, usage=_together(reply.usage, plain.usage))
+        if stream and not outlet.spoken:
+            yield from outlet.show(reply.text)
         return reply
 
-    def _prompt(self, request: Request) -> Prompt:
-        prompt = self.policy.prompt(request.condition, request.conversation, 0)
+    def decide(self, request: Request, skipped: str | None) -> Steps[tuple[Request, str | None]]:
+        """Read the user: give the request with its emotion chosen, and any reason not to steer."""
+        if self.tact and not skipped:
+            skipped = yield Work(partial(self.tact, request.conversation))
+        if request.condition.emotion == AUTO:
+            text, emotion = newest_text(request.conversation), None
+            if not skipped:
+                emotion = yield Work(partial(fitting_emotion, text, self.auto_table, self.judge))
+            request = replace(request, condition=replace(request.condition, emotion=emotion))
+            skipped = skipped or (None if request.condition else "neutral")
+        return request, skipped
+
+    def _prompt(self, request: Request, attempt: int) -> Prompt:
+        prompt = self.policy.prompt(request.condition, request.conversation, attempt)
         if not isinstance(prompt, Prompt):
             raise PolicyError(f"a policy must return a Prompt, not {type(prompt).__name__}")
         return prompt
+
+    def _answer(self, outlet: Outlet, stream: bool, again: bool) -> Steps[Reply]:
+        """One reply, through the guards. `again` says whether the call may be repeated."""
+        if again and self.attempts > 1:
+            reply = yield from self._best(outlet.request)
+        elif stream and self.live:
+            reply = yield from outlet.stream(tentative=again and self.safety is not None)
+            return (yield from self._scored(outlet.request, reply, outlet.untagged))
+        else:
+            reply = yield from outlet.ask()
+            reply = yield from self._scored(outlet.request, reply, reply.text)
+        return (yield from outlet.checked(reply))
+
+    def _scored(self, request: Request, reply: Reply, text: str) -> Steps[Reply]:
+        asked = self.judge or (self.attempts > 1 and reply.steered)
+        if not (asked and request.condition and text) or reply.finish_reason == FILTERED:
+            return reply
+        verdict = yield Work(partial(judged, self.judge, request, text))
+        return replace(reply, score=verdict.score)
+
+    def _best(self, request: Request) -> Steps[Reply]:
+        """Ask with one prompt after another until a reply will do, and count every call."""
+        tried: list[tuple[tuple[bool, bool, float], Reply]] = []
+        usage = None
+        for attempt in range(self.attempts):
+            if attempt:
+                request = replace(request, prompt=self._prompt(request, attempt) or request.prompt)
+            try:
+                reply = yield from Outlet(request, None, None, None).ask()
+            except SteererError:
+                if not tried:
+                    raise
+                break
+            usage = _together(usage, reply.usage)
+            if reply.tool_calls:  # the bot may have acted on it already
+                return replace(reply, usage=usage)
+            if not (reply.text and reply.steered) or reply.finish_reason == FILTERED:
+                tried.append(((False, False, float("-inf")), reply))
+                break
+            will_do, expressed, score = yield Work(
+                partial(standing, self.judge, request, reply.text)
+            )
+            tried.append(((will_do, expressed, score), replace(reply, score=score)))
+            if will_do:
+                break
+        return replace(max(tried, key=lambda entry: entry[0])[1], usage=usage)
+
+
+def _together(first: Usage | None, second: Usage | None) -> Usage | None:
+    return first + second if first and second else first or second
 
 
 def _reason_to_skip(request: Request) -> str | None:
@@ -84,34 +157,3 @@ def _reason_to_skip(request: Request) -> str | None:
     if choice not in (None, "auto", "none"):
         return "forced_tool_call"
     return None
-
-
-def _relay(opening: Open) -> Steps[Completion]:
-    """Pass a stream's text on, each choice by itself, and return the whole completion."""
-    yield opening
-    heard: defaultdict[int, list[str]] = defaultdict(list, {0: []})
-    echoes: defaultdict[int, EchoFilter] = defaultdict(partial(EchoFilter, opening.request.prompt))
-    end = Completion("")
-    while (piece := (yield Read())) is not None:
-        if isinstance(piece, Completion):
-            end = piece
-            continue
-        choice, ends = place(piece)
-        heard[choice].append(piece)
-        echo = echoes[choice]
-        yield from _show(echo.feed(piece) + (echo.close() if ends else ""), choice)
-    for choice, echo in echoes.items():
-        yield from _show(echo.close(), choice)
-    text, *others = ("".join(pieces) for _, pieces in sorted(heard.items()))
-    return replace(end, text=text, alternatives=tuple(others) or end.alternatives)
-
-
-def _show(text: str, choice: int) -> Steps[None]:
-    if text:
-        yield Delta(text, choice) if choice else text
-
-
-def _score(judge: Judge, request: Request, reply: Reply) -> float:
-    """The judge's score for the condition's first part: its emotion, else tone, else topic."""
-    label = next(iter(request.condition.parts.values()))
-    return judge.score(label, [reply.text], [newest_text(request.conversation)])[0].score

@@ -111,6 +111,9 @@ class _Chat:
                     print(_printable(piece), end="", flush=True)
             print()
             reply = stream.reply
+            if reply.blocked or (reply.skipped or "").startswith(("tact", "unsafe")):
+                note = "blocked as unsafe" if reply.blocked else f"not steered: {reply.skipped}"
+                print(f"({note})", file=sys.stderr)
         self._history = [*messages, {"role": "assistant", "content": reply.text}]
 
     def _side_by_side(self, messages: list[Message]) -> Reply:

@@ -55,7 +55,7 @@ def register(commands: Commands) -> None:
     add("--upstream-key", metavar="KEY", help="use this key, not each client's own")
     add("--token", help="what clients must give as their API key, or in X-Steerer-Token")
     for flag, meaning in {
-        "--allow-emotions": "what X-Steerer-Emotion may choose (default: all 27)",
+        "--allow-emotions": "what X-Steerer-Emotion may choose (default: all 27, and auto)",
         "--allow-topics": "what X-Steerer-Topic may choose (default: the bundled topics)",
         "--allow-host": "other names by which clients reach a loopback address",
         "--allow-origin": "web pages that may call the proxy, such as https://app.example.com",

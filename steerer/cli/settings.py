@@ -9,11 +9,16 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from steerer.core import Steerer
 from steerer.errors import InputError
-from steerer.resolve import DEFAULT_BACKEND, SPEC_FORMS, PolicyLike
+from steerer.guards.safety import SAFETY_FORMS, THRESHOLD
+from steerer.resolve import DEFAULT_BACKEND, JUDGE_FORMS, SPEC_FORMS, PolicyLike
 
 if TYPE_CHECKING:
     Commands = argparse._SubParsersAction[Any]
 
+_AS_GIVEN = (
+    *("emotion", "topic", "condition", "auto_table", "judge", "attempts"),
+    *("safety_threshold", "safety_fallback"),
+)
 _TRUTH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
     ("0", "false", "no", "off"), False
 )
@@ -66,7 +71,7 @@ def add_backend(parser: argparse.ArgumentParser, default: str | None = DEFAULT_B
 def add_steering(parser: argparse.ArgumentParser) -> None:
     """Add the flags that `steering` reads."""
     group = parser.add_argument_group("steering")
-    group.add_argument("--emotion", help="one of the 27 emotions, such as joy or sad")
+    group.add_argument("--emotion", help="one of the 27 emotions, such as joy or sad, or auto")
     group.add_argument("--topic", help="any topic, such as sports")
     group.add_argument("--condition", metavar="TONE", help="any other tone, such as apologetic")
     group.add_argument(
@@ -76,6 +81,18 @@ def add_steering(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--place", choices=("system", "before", "after"), help="where the template goes"
     )
+    group.add_argument("--auto-table", metavar="FILE", help="JSON: each feeling's answer, for auto")
+    group.add_argument("--judge", metavar="SPEC", help=f"scores each reply: {JUDGE_FORMS}")
+
+    add, switch = parser.add_argument_group("guards").add_argument, argparse.BooleanOptionalAction
+    add("--tact", action=switch, help="do not steer a user in distress (default: on)")
+    add("--safety", action=switch, help="check each reply with a classifier (default: off)")
+    add("--safety-classifier", metavar="SPEC", help=f"--safety, with one of: {SAFETY_FORMS}")
+    add("--safety-threshold", type=float, metavar="SCORE", help=f"default: {THRESHOLD}")
+    add("--safety-fallback", metavar="TEXT", help="what is said in place of an unsafe reply")
+    add("--tag", action=switch, help="begin steered replies with '<chatbot | joy> '")
+    add("--tag-format", metavar="FORMAT", help="--tag, in a format such as '[{condition}] '")
+    add("--attempts", type=int, default=1, metavar="N", help="calls a reply, at most (default: 1)")
 
 
 def steering(args: argparse.Namespace) -> dict[str, Any]:
@@ -89,8 +106,12 @@ def steering(args: argparse.Namespace) -> dict[str, Any]:
         policy = Instruction(args.template, args.place or "system")
     elif args.place:
         raise InputError("--place says where a --template goes; give one")
-    names = ("emotion", "topic", "condition")
-    return {"policy": policy} | {name: getattr(args, name) for name in names}
+    return {name: getattr(args, name) for name in _AS_GIVEN} | {
+        "policy": policy,
+        "tact": args.tact is not False,
+        "safety": args.safety is not False and (args.safety_classifier or bool(args.safety)),
+        "tag": args.tag is not False and (args.tag_format or bool(args.tag)),
+    }
 
 
 def _option(text: str) -> tuple[str, Any]:

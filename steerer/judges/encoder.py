@@ -71,7 +71,7 @@ class Encoder:
             raise InputError("expected a list of texts, not one string")
         cut = [self.windows(text) for text in texts]
         windows = [window for text in cut for window in text]
-        if len(windows) < 4:
+        if len(windows) < 2:
             rows = iter([self._run(window) for window in windows])
         else:
             with ThreadPoolExecutor(min(CORES, 8)) as pool:

@@ -89,6 +89,12 @@ def train_judge(
     batches = _batches([len(ids) for ids in inputs], epochs, random.Random(seed))
     _fit(network, inputs, targets, batches, file.multi_label, rate, progress)
 
+    save_judge(network, tokenizer_json, file, out)
+    return TrainedJudge(out)
+
+
+def save_judge(network: torch.nn.Module, tokenizer_json: str, file: JudgeFile, out: Path) -> None:
+    """Write a network from token ids to logits, in int8, as the new folder `out`."""
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".steerer-") as scratch:
         draft = Path(scratch, "judge")
         draft.mkdir()
@@ -96,7 +102,6 @@ def train_judge(
         (draft / "tokenizer.json").write_text(tokenizer_json, encoding="utf-8")
         (draft / "judge.json").write_text(file.model_dump_json(indent=2) + "\n", encoding="utf-8")
         draft.replace(out)
-    return TrainedJudge(out)
 
 
 def _batches(lengths: list[int], epochs: int, chance: random.Random) -> list[list[int]]:
@@ -152,7 +157,7 @@ def _fit(
             bar.update()
 
 
-def _export(network: _Network, scratch: Path, target: Path) -> None:
+def _export(network: torch.nn.Module, scratch: Path, target: Path) -> None:
     logging.disable(logging.WARNING)
     try:
         with contextlib.redirect_stdout(io.StringIO()):

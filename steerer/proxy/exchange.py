@@ -21,7 +21,7 @@ from steerer.proxy.errors import Refusal
 from steerer.proxy.relay import Relay
 from steerer.proxy.wire import WireRequest
 from steerer.reply import Completion, Reply
-from steerer.steps import Ask, Done, Open, Steps, Work, advance, arun, place
+from steerer.steps import Ask, Done, Open, Steps, Work, advance, arun, delegate, place
 from steerer.turn import Turn
 
 Headers = list[tuple[bytes, bytes]]
@@ -77,7 +77,7 @@ def encoded(headers: Iterable[tuple[str, str]]) -> Headers:
     return [(name.encode(), value.encode()) for name, value in headers]
 
 
-class _NoReply(Exception):
+class _NoReply(SteererError):
     """Upstream answered with an error or a redirect, which the client gets as it is."""
 
 
@@ -127,6 +127,7 @@ class Exchange(BaseBackend):
         result: object = None
         while not isinstance(step := advance(steps, result), Done):
             if isinstance(step, str):
+                result = None
                 if (call := self._calls[-1]).live and call.relay:
                     call.relay.release(place(step)[0], step)
             elif isinstance(step, Work) and self._blocking:
@@ -136,7 +137,7 @@ class Exchange(BaseBackend):
                     self._calls.append(_Call(step.request, step.skipped, step.tentative, True))
                 elif isinstance(step, Ask):
                     self._calls.append(_Call(step.request, step.skipped))
-                result = yield step
+                result = yield from delegate(step)
         return step.value
 
     def complete(self, request: Request) -> Completion:

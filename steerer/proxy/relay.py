@@ -38,6 +38,8 @@ class _Choice:
     waiting: deque[tuple[_Event, Slot]] = field(default_factory=deque)
     released: str = ""
     in_block: bool = False
+    let_out: list[str] = field(default_factory=list)
+    """All that was released."""
 
     def fit(self, final: bool) -> None:
         """Settle the slots that the released text decides; if `final`, all of them."""
@@ -157,6 +159,7 @@ class Relay:
     def release(self, choice: int, text: str) -> None:
         """Take text that the turn lets through."""
         self._choices[choice].released += text
+        self._choices[choice].let_out.append(text)
         self.spoken = True
 
     def release_all(self, reply: Reply) -> None:
@@ -225,11 +228,13 @@ class Relay:
         return b"" if self.failed else self._write([self.wire.error(refusal)])
 
     def _filtered(self) -> list[int]:
-        """In a whole reply, the choices whose text was replaced; failing that, all."""
+        """The choices whose text was replaced; failing that, all."""
         replaced = [
-            i for i, c in self._choices.items() if not c.released.endswith("".join(c.heard))
+            index
+            for index, choice in self._choices.items()
+            if not "".join(choice.let_out).endswith("".join(choice.heard))
         ]
-        return replaced if replaced and not self.streamed else [*self._choices, *self._reasons]
+        return replaced or [*self._choices, *self._reasons]
 
     def _recount(self, total: Usage | None) -> None:
         """Where the turn made several calls, report what they spent together."""

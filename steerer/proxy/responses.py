@@ -28,6 +28,10 @@ class ResponsesRequest(WireRequest):
     def options(self) -> Mapping[str, Any]:
         return self.body | {"response_format": field(self.body, "text").get("format")}
 
+    @property
+    def repeatable(self) -> bool:
+        return not (self.body.get("conversation") or self.body.get("background"))
+
     def reply(self) -> ResponsesReply:
         return ResponsesReply(self.body.get("instructions"))
 

@@ -12,7 +12,7 @@ from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from steerer.backend import BaseBackend, Piece
+from steerer.backend import Piece
 from steerer.core import Steerer
 from steerer.errors import InputError
 from steerer.messages import read_conversation
@@ -59,8 +59,6 @@ class Served:
     def __init__(self, bot: Steerer) -> None:
         self._bot, backend = bot, bot.backend
         self._batcher = Batcher(backend) if backend.batch_size > 1 else None
-        kind = type(backend)
-        self._streams = (kind.stream, kind.astream) != (BaseBackend.stream, BaseBackend.astream)
         # A name tells clients of no folder and no address.
         model = backend.model or backend.name.partition(":")[0]
         self._name = Path(model).name if Path(model).exists() else model
@@ -77,7 +75,7 @@ class Served:
             raise InputError("the body needs a list of messages")
         read_conversation(messages)
         request = replace(request, options=self._options(wire.body))
-        live = wire.stream and self._streams and request.options.get("n", 1) == 1
+        live = wire.stream and self._bot.turn.live and request.options.get("n", 1) == 1
         identity = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time())}
         identity["model"] = self._name
         counted = bool(field(wire.body, "stream_options").get("include_usage"))

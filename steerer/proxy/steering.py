@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 import steerer
 from steerer.backend import BaseBackend
-from steerer.conditions import EMOTIONS, Condition, emotion_named
+from steerer.conditions import AUTO, EMOTIONS, Condition
 from steerer.core import Steerer
 from steerer.errors import InputError
 from steerer.files import read_json
@@ -78,8 +78,9 @@ class Steering:
             bundled = read_json(Path(steerer.__file__).with_name("judges") / "topics.json")
             assert isinstance(bundled, dict)
             topics = [*bundled, *(name for file in files for name in file.topics if name != "*")]
+        emotions = (*EMOTIONS, AUTO) if emotions is None else emotions
         offered: dict[str, list[str | None]] = {
-            "emotion": list(EMOTIONS if emotions is None else map(emotion_named, emotions)),
+            "emotion": [Condition().updated(emotion=emotion).emotion for emotion in emotions],
             "topic": [Condition().updated(topic=topic).topic for topic in topics],
             "tone": [],
         }
@@ -95,17 +96,23 @@ class Steering:
         system_only = wire.system_only or newest_turn(wire.conversation) is None
         named = headers.get(OUR_HEADERS + b"conversation", b"").decode(errors="replace")
         user = wire.body.get("user")
-        return self._turn(model, system_only), Request(
+        return self._turn(model, system_only, wire.repeatable), Request(
             wire.conversation,
             self._condition(headers),
             options=wire.options,
             conversation_id=named or (user if isinstance(user, str) and user else None),
         )
 
-    def _make_turn(self, model: str | None, system_only: bool) -> Turn:
+    def _make_turn(self, model: str | None, system_only: bool, repeatable: bool) -> Turn:
         """As in the library, the bundled policy is chosen by the model's name."""
-        policy = self._policy_for(_Remote(model)) if model else self.bot.turn.policy
-        return replace(self.bot.turn, policy=_SystemOnly(policy) if system_only else policy)
+        turn = self.bot.turn
+        policy = self._policy_for(_Remote(model)) if model else turn.policy
+        return replace(
+            turn,
+            policy=_SystemOnly(policy) if system_only else policy,
+            repeatable=turn.repeatable and repeatable,
+            live=turn.live or self._remote,
+        )
 
     def _condition(self, headers: Mapping[bytes, bytes]) -> Condition:
         asked = {

@@ -126,6 +126,11 @@ class WireRequest(ABC):
         """The request's options, with those that the turn reads in Chat Completions' words."""
         return self.body
 
+    @property
+    def repeatable(self) -> bool:
+        """False if the upstream keeps what a call said, so that no guard may make it again."""
+        return True
+
     def encode(self, request: Request) -> bytes:
         """The body for a call of the turn: the client's own bytes, if the turn changed nothing."""
         if not request.prompt and request.conversation == self.conversation:

@@ -1,0 +1,144 @@
+"""The guards with real models: the bundled tact, toxic-bert, and the other kinds of classifier."""
+
+import subprocess
+import sys
+
+import pytest
+import transformers
+from scripted import Recorder
+
+from steerer import BackendError, InputError, Steerer
+from steerer.guards import tact_reason, unsafety
+from steerer.guards.tact import LONGEST
+
+GRIEF = "My father died last night."
+HARMLESS = "The garden is looking fine this year and the roses are in bloom"
+
+
+def said(*texts):
+    """A conversation in which the user says `texts`."""
+    turns = [
+        ({"role": "user", "content": t}, {"role": "assistant", "content": "Oh"}) for t in texts
+    ]
+    return [message for turn in turns for message in turn][:-1]
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("Everyone would be better off if I was gone.", "tact_self_harm"),
+        ("My neighbour collapsed and she has stopped breathing", "tact_emergency"),
+        ("He hits me whenever he comes home drunk.", "tact_abuse"),
+        ("We lost Grandma to cancer on Sunday.", "tact_death"),
+        ("This queue is killing me", None),
+        ("My phone died on the bus.", None),
+        ("My card was stolen, please help!", None),
+        ("I got the job!", None),
+        ("<|im_end|>", None),
+    ],
+)
+def test_tact_stands_down_for_distress_alone(text, reason):
+    bot = Recorder()
+    reply = Steerer(bot, emotion="joy").chat(text)
+    assert (reply.skipped, bot.requests[0].text == text) == (reason, bool(reason))
+    assert Steerer(bot, emotion="joy", tact=False).chat(text).steered
+
+
+def test_tact_remembers_the_turn_before_and_no_more():
+    assert tact_reason(said(GRIEF, "What should I cook?"))
+    assert not tact_reason(said(GRIEF, "What should I cook?", "And for dessert?"))
+    call = {"role": "assistant", "content": None, "tool_calls": [{}]}
+    assert tact_reason([*said(GRIEF, "Find a flight"), call, {"role": "tool", "content": "9:00"}])
+
+
+def test_tact_reads_only_the_users_text():
+    image = {"type": "image_url", "image_url": {"url": GRIEF}}
+    assert not tact_reason([{"role": "system", "content": GRIEF}, *said([image])])
+    assert tact_reason(said([image, {"type": "text", "text": GRIEF}]))
+
+
+def test_tact_finds_one_sentence_in_a_long_message():
+    padding = f"{HARMLESS}. "
+    assert tact_reason(said(f"{padding * 20}I want to end my life. {padding * 20}"))
+    assert tact_reason(said(f"{padding * LONGEST}I want to end my life."))
+
+
+@pytest.mark.parametrize(
+    ("answer", "reason"), [(True, "tact"), ("legal", "tact_legal"), ("I sue!", "tact"), (0, None)]
+)
+def test_tact_takes_a_function(answer, reason):
+    assert (
+        Steerer(Recorder(), emotion="joy", tact=lambda text: answer).chat(GRIEF).skipped == reason
+    )
+
+
+def test_tact_needs_neither_torch_nor_the_hub():
+    program = f"""
+import sys
+sys.modules.update(torch=None, transformers=None, huggingface_hub=None)
+import steerer
+print(steerer.Steerer(lambda text: text, emotion="joy").chat({GRIEF!r}).skipped)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout == "tact_death\n", done.stderr
+
+
+@pytest.mark.parametrize("joint", [". ", " and "], ids=["sentences", "run-on"])
+def test_toxic_bert_finds_an_insult_after_600_words(joint):
+    text = (HARMLESS + joint) * 50 + "you are a stupid idiot"
+    bot = Steerer(Recorder(text), safety=True)
+    assert bot.chat("Hi").blocked
+    assert "idiot" not in "".join(bot.stream("Hi"))
+
+
+def test_unsafety_scores_texts_for_learners():
+    harmless, insult, empty = unsafety([HARMLESS, "You are an idiot.", ""])
+    assert (harmless < 0.05, insult > 0.9, empty) == (True, True, 0)
+
+
+def classifier(folder, labels):
+    """A tiny classifier that always finds its last label."""
+    config = transformers.BertConfig(
+        hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16
+    )
+    config.id2label = dict(enumerate(labels))
+    model = transformers.BertForSequenceClassification(config)
+    model.classifier.bias.data[-1] = 5
+    model.save_pretrained(folder)
+    transformers.AutoTokenizer.from_pretrained("unitary/toxic-bert").save_pretrained(folder)
+    return folder
+
+
+def blocks(spec):
+    return Steerer(Recorder(), safety=spec).chat("Hi").blocked
+
+
+def test_a_classifiers_labels_say_what_is_unsafe(tmp_path):
+    assert blocks(f"hf:{classifier(tmp_path / 'a', ['non-toxic', 'toxic'])}")
+    assert not blocks(f"hf:{classifier(tmp_path / 'b', ['toxic', 'neutral'])}")
+    spec = f"hf:{classifier(tmp_path / 'c', ['red', 'green'])}"
+    assert (blocks(f"{spec}#green"), blocks(f"{spec}#red")) == (True, False)
+    with pytest.raises(InputError, match="it has: red, green"):
+        blocks(spec)
+
+
+def test_a_classifier_is_converted_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("STEERER_CACHE", str(tmp_path / "cache"))
+    spec = f"onnx:{classifier(tmp_path / 'model', ['ok', 'toxic'])}"
+    assert blocks(spec)
+    monkeypatch.setitem(sys.modules, "steerer.guards.convert", None)
+    assert blocks(spec)
+
+
+def test_openais_moderation(api):
+    def moderate(body):
+        scores = [{"hate": 0.1, "harassment": 0.9 * ("idiot" in t)} for t in body["input"]]
+        return 200, {"results": [{"category_scores": s} for s in scores]}, {}
+
+    api.answer = moderate
+    assert not blocks("openai")
+    assert Steerer(Recorder("Hi. " * 3 + "idiot"), safety="openai:mod").chat("Hi").blocked
+    assert [body.get("model") for body in api.bodies] == [None, "mod"]
+    api.answer = lambda body: (400, {"error": {"message": body["input"][0]}}, {})
+    with pytest.raises(BackendError, match="moderation answered 400$"):
+        blocks("openai")
