@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
@@ -13,7 +13,9 @@ from steerer.adapters.rasa.metadata import KEY, Order, Response, settings_of, wi
 from steerer.conditions import Condition
 from steerer.core import Steerer
 from steerer.errors import InputError, SteererError, describe
+from steerer.guards.tact import TURNS
 from steerer.messages import Message, Prompt
+from steerer.protocols import Policy, Request
 from steerer.reply import Reply
 from steerer.steps import arun
 
@@ -47,9 +49,10 @@ class Steering:
     """One turn's steering: the message's metadata, else the slots over the steerer's own."""
 
     def __init__(self, slots: Mapping[str, Any], events: Sequence[Event]) -> None:
-        self._slots = slots
+        self._slots, self._events = slots, events
         self._order: Order | None = None
         newest = next((event for event in reversed(events) if event.get("event") == "user"), {})
+        self._newest: str = newest.get("text") or ""
         metadata = newest.get("metadata")
         if isinstance(metadata, Mapping) and KEY in metadata:
             try:
@@ -76,27 +79,38 @@ class Steering:
         turn = bot.turn
         if self._order and self._order.condition:
             # A sender's topic or tone is free text too, so it never reaches the system message.
-            prompt = self._order.prompt or turn.policy.prompt(request.condition, messages, 0)
-            turn = replace(turn, policy=_InTheTurn(prompt))
+            turn = replace(turn, policy=_InTheTurn(self._order.prompt, turn.policy))
         return await arun(turn.steps(request), bot.backend)
+
+    async def decide(self, bot: Steerer) -> tuple[Condition, str | None]:
+        """What a ready response is steered toward, given the user's words, or why it is not."""
+        request = Request(history(self._events, self._newest, TURNS), self.condition(bot))
+        skipped = None if request.condition else "no_condition"
+        request, skipped = await arun(bot.turn.decide(request, skipped), bot.backend)
+        return request.condition, skipped
 
     async def rewrite(self, bot: Steerer, text: str) -> Reply:
         """Reword a ready response."""
-        return await bot.arewrite(text, **settings_of(self.condition(bot)))
+        condition, skipped = await self.decide(bot)
+        if skipped:
+            return Reply(text, skipped=skipped)
+        return await bot.arewrite(text, **settings_of(condition))
 
     def signed(self, response: Response, skipped: str | None) -> Response:
         """The response to send: with a receipt, if the sender asked for one."""
         return with_receipt(response, skipped) if self._order and self._order.receipt else response
 
 
+@dataclass(frozen=True)
 class _InTheTurn:
-    """A policy of one prompt, all of it in the user's turn, where they could have typed it."""
+    """The sender's prompt, else the policy's, in the user's turn, where anyone may type."""
 
-    def __init__(self, prompt: Prompt) -> None:
-        self._prompt = Prompt(before=prompt.system) + replace(prompt, system="")
+    own: Prompt
+    policy: Policy
 
     def prompt(self, condition: Condition, messages: Sequence[Message], attempt: int) -> Prompt:
-        return self._prompt
+        prompt = self.own or self.policy.prompt(condition, messages, attempt)
+        return Prompt(before=prompt.system) + replace(prompt, system="")
 
 
 def reason(error: Exception) -> str:

@@ -19,7 +19,7 @@ from starlette.routing import Route
 
 from steerer.adapters.rasa.conversation import Steering, reason
 from steerer.adapters.rasa.domain import Responses
-from steerer.adapters.rasa.metadata import Response
+from steerer.adapters.rasa.metadata import Response, settings_of
 from steerer.adapters.rasa.responses import choose, eligible, why_not_reword
 from steerer.conditions import Condition
 from steerer.core import Steerer
@@ -77,12 +77,15 @@ class _Generator:
         return steering.signed({**response, "text": reply.text}, reply.skipped)
 
     async def _reword(self, text: str, steering: Steering) -> Reply:
-        key = (text, steering.condition(self._bot))
-        if key in self._recent:
-            self._recent.move_to_end(key)
-            return self._recent[key]
         try:
-            reply = await asyncio.wait_for(steering.rewrite(self._bot, text), self._timeout)
+            async with asyncio.timeout(self._timeout):
+                condition, skipped = await steering.decide(self._bot)
+                if skipped:
+                    return Reply(text, skipped=skipped)
+                if (key := (text, condition)) in self._recent:
+                    self._recent.move_to_end(key)
+                    return self._recent[key]
+                reply = await self._bot.arewrite(text, **settings_of(condition))
         except Exception as error:
             logger.error("Sending the original response: %s", reason(error))
             return Reply(text, skipped=BACKEND_FAILED)

@@ -10,6 +10,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from steerer.cli import settings
+from steerer.conditions import AUTO
 from steerer.errors import BackendError, InputError
 from steerer.rewording import BACKEND_FAILED, reword_all
 from steerer.steps import run
@@ -63,6 +64,8 @@ def _reword(args: argparse.Namespace) -> None:
 
     paths = args.domain or _DEFAULT_DOMAIN
     responses = read_responses(paths, expand=False)
+    if str(args.emotion).lower() == AUTO:
+        raise InputError("--emotion auto needs a user: name an emotion, or use steerer rasa nlg")
     if not (args.emotion or args.condition):
         raise InputError("give the --emotion, or the --condition, to reword in")
     if os.path.exists(args.out):

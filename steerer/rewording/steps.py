@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from steerer.conditions import AUTO
 from steerer.errors import InputError, SteererError
 from steerer.messages import newest_text
+from steerer.outlet import Outlet
 from steerer.protocols import Request
 from steerer.reply import Reply
 from steerer.steps import Steps, Work, together
@@ -65,6 +67,8 @@ def _reword(turn: Turn, request: Request) -> Steps[Reply]:
     from steerer.rewording.news import is_english, news_in
 
     original, condition = newest_text(request.conversation), replace(request.condition, topic=None)
+    if condition.emotion == AUTO:  # there is no user here, whose feeling it could answer
+        condition = replace(condition, emotion=None)
     if not condition:
         return Reply(original, skipped="no_condition")
     if len(original) > MAX_LENGTH:
@@ -79,13 +83,18 @@ def _reword(turn: Turn, request: Request) -> Steps[Reply]:
         return Reply(original, skipped=no_pleasure)
 
     policy = asking_for(original, news, pleased=condition.emotion in PLEASURES)
-    reply = yield from replace(turn, policy=policy).steps(replace(request, condition=condition))
-    whole = reply.finish_reason in ("stop", None) and not reply.blocked
+    request = replace(request, condition=condition)
+    reply = yield from Turn(policy, turn.judge).steps(request)
+    whole = reply.finish_reason in ("stop", None)
     restated = restate(original, reply.text) if whole else None
     if reply.skipped or not restated:
         skipped = reply.skipped or ("bad_news" if reply.text.strip(' ".') == VETO else "fact_check")
     elif restated.pleased and no_pleasure:
         skipped = no_pleasure
     else:
-        return replace(reply, text=restated.text, alternatives=(), tool_calls=())
-    return Reply(original, usage=reply.usage, raw=reply.raw, skipped=skipped, blocked=reply.blocked)
+        reworded = replace(reply, text=restated.text, alternatives=(), tool_calls=())
+        reworded = yield from Outlet(request, None, turn.safety, turn.tag).checked(reworded)
+        if not reworded.blocked:
+            return reworded
+        return Reply(original, usage=reply.usage, skipped="unsafe")
+    return Reply(original, usage=reply.usage, raw=reply.raw, skipped=skipped)
