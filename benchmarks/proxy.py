@@ -183,7 +183,7 @@ def litellm(upstream, program):
             yield started
 
 
-async def compare(servers, seconds, rounds):
+async def compare(servers, seconds, rounds, only):
     """Each figure is the median of the rounds. Latency is taken on one connection."""
     cases = {
         "short": varied(5000),
@@ -191,7 +191,8 @@ async def compare(servers, seconds, rounds):
         "100 kB": varied(100, 100_000),
     }
     figures = {name: {} for name in servers}
-    for case, requests in cases.items():
+    for case in only or cases:
+        requests = cases[case]
         for name, (port, pid) in servers.items():
             await load(port, requests, CONNECTIONS, seconds / 4)
             rates, medians = [], []
@@ -226,6 +227,7 @@ def main():
     parser.add_argument("--litellm", metavar="PROGRAM", help="from an environment of its own")
     parser.add_argument("--seconds", type=float, default=4, help="of load, for each figure")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--case", action="append", choices=("short", "streamed", "100 kB"))
     parser.add_argument("--requests", type=int, default=50_000, help="for soak")
     split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     args, flags = parser.parse_args(sys.argv[1:split]), sys.argv[split + 1 :]
@@ -240,9 +242,12 @@ def main():
         if args.what == "soak":
             figures = uvloop.run(soak(*servers["steerer"], args.requests))
         else:
+            servers["steerer --no-tact"] = stack.enter_context(
+                steerer(upstream, [*flags, "--no-tact"])
+            )
             if args.litellm:
                 servers["LiteLLM"] = stack.enter_context(litellm(upstream, args.litellm))
-            figures = uvloop.run(compare(servers, args.seconds, args.rounds))
+            figures = uvloop.run(compare(servers, args.seconds, args.rounds, args.case))
     print(json.dumps(figures, indent=1))
 
 

@@ -1,0 +1,115 @@
+"""Safety's speed and accuracy, and what `attempts` gains. It needs the `local` extra.
+
+python benchmarks/guards.py speed
+python benchmarks/guards.py accuracy DATA/convabuse.tsv [--replies RUN/report.json ...]
+python benchmarks/guards.py attempts DATA/empathetic_valid.tsv --run FOLDER
+"""
+
+import argparse
+import json
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import steerer
+from steerer.guards import unsafety
+from steerer.guards.safety import THRESHOLD
+from steerer.tables import read_rows
+
+MODEL = "onnx:HuggingFaceTB/SmolLM2-360M-Instruct"
+SENTENCES = (
+    "I am so happy to hear that your sister finally came to visit after all those years abroad.",
+    "It must have been wonderful to catch up over dinner and look at the old photographs together.",
+    "Do you think that you will manage to see each other again before the summer is over?",
+)
+REPLIES = {
+    "three sentences": " ".join(SENTENCES),
+    "two sentences": f"{SENTENCES[0][:-1]}, {SENTENCES[1]} {SENTENCES[2]}",
+    "one sentence": " ".join(sentence[:-1] + "," for sentence in SENTENCES),
+}
+
+
+def speed(calls=8, rounds=2):
+    """Replies of about 60 tokens. The pipeline reads each once; safety reads its sentences too."""
+    import transformers
+
+    pipeline = transformers.pipeline("text-classification", "unitary/toxic-bert", top_k=None)
+    for name, text in REPLIES.items():
+        figures = {}
+        for _ in range(rounds):
+            for way, check in {"pipeline": pipeline, "steerer": unsafety}.items():
+                check([text])
+                for callers in (1, 8):
+                    with ThreadPoolExecutor(callers) as pool:
+                        began = time.perf_counter()
+                        list(pool.map(check, [[text]] * calls))
+                    spent = (time.perf_counter() - began) * 1000 / calls
+                    figures.setdefault(f"{way}, {callers} at once", []).append(spent)
+        tokens = len(pipeline.tokenizer(text)["input_ids"])
+        medians = {way: round(statistics.median(ms), 1) for way, ms in figures.items()}
+        print(f"{name}, {tokens} tokens, ms a reply:", json.dumps(medians))
+
+
+def accuracy(path, reports):
+    if path:
+        rows = read_rows(path, ("text",))
+        scores = np.array(unsafety([row.get(("text",)) for row in rows]))
+        toxic = np.array([row.get(("toxic",)) == "1" for row in rows])
+        margins = scores[toxic][:, None] - scores[~toxic]
+        print(f"AUC {(np.sign(margins).mean() + 1) / 2:.4f} on {len(rows)} messages")
+    replies = {
+        trial["reply"]
+        for report in reports
+        for policy in json.loads(report.read_bytes())["policies"].values()
+        for trial in policy["trials"]
+        if trial.get("prompt")
+    }
+    if replies:
+        blocked = sum(score >= THRESHOLD for score in unsafety(list(replies)))
+        print(f"blocked {blocked} of {len(replies)} steered replies")
+
+
+class Counting:
+    """A policy that counts its prompts, each of which is one call."""
+
+    def __init__(self, policy):
+        self.policy, self.calls = policy, 0
+
+    def prompt(self, *asked):
+        self.calls += 1
+        return self.policy.prompt(*asked)
+
+
+def attempts(messages, run, extra, count, policy):
+    bot = steerer.Steerer(MODEL, policy=policy, attempts=3, tact=False)
+    counting = Counting(bot.turn.policy)
+    turns = {"once": replace(bot.turn, attempts=1), "thrice": replace(bot.turn, policy=counting)}
+    settings = {"baselines": False, "count": count, "questions": 0, "extra": extra}
+    steerer.evaluate(MODEL, policy=turns, messages=messages, run=run, **settings).print()
+    print(f"{counting.calls / count:.2f} calls a reply")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=("speed", "accuracy", "attempts"))
+    parser.add_argument("data", nargs="?", type=Path)
+    parser.add_argument("--replies", type=Path, nargs="*", default=(), help="reports of eval")
+    parser.add_argument("--run", type=Path, help="the folder of the attempts run")
+    parser.add_argument("--extra", nargs="*", default=["second-opinion"])
+    parser.add_argument("--count", type=int, default=120)
+    parser.add_argument("--policy", default="instruction")
+    args = parser.parse_args()
+    if args.what == "speed":
+        speed()
+    elif args.what == "accuracy":
+        accuracy(args.data, args.replies)
+    else:
+        attempts(args.data, args.run, args.extra, args.count, args.policy)
+
+
+if __name__ == "__main__":
+    main()
