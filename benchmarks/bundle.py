@@ -27,7 +27,7 @@ GENTLE = {"policy": "general", "gentle": True}
 STEPS = {
     "six": ("small", {"emotion": TEST_EMOTIONS, "budget": 2600, **FIRM}),
     "others": ("small", {"emotion": OTHERS, "budget": 2600, **FIRM}),
-    "topics": ("small", {"budget": 1100, **ON_TOPICS, **FIRM}),
+    "topics": ("small", {"budget": 1000, **ON_TOPICS, **FIRM}),
     "gentle-emotions": ("general", {"emotion": "all", "budget": 540, **GENTLE}),
     "gentle-topics": ("general", {"budget": 300, **ON_TOPICS, **GENTLE}),
 }
@@ -40,8 +40,11 @@ def run(step, data):
         ROOT / "benchmarks/search_questions.tsv",
         ROOT / "steerer/evaluation/search.jsonl",
     ]
-    result = evolve(BACKEND, messages=messages, progress=True, **settings)
+    run = {"run": f"steerer-runs/bundle-{step}", "tact": False, "progress": True}
+    result = evolve(BACKEND, messages=messages, **run, **settings)
     result.held_out.print()
+    if not result.improved and name == "small":
+        sys.exit(f"{step}: nothing was bundled, since {result.objection}")
     path = ROOT / f"policies/bundled/{name}.json"
     sections = read_policy(path).model_dump()
     for kind, entries in result.policy.files[0].model_dump().items():

@@ -170,6 +170,7 @@ def with_evolve(entrant, samples):
             policy="plain",
             messages=[sample.messages for sample in samples[:200]],
             budget=BUDGET,
+            tact=False,  # the peers have none
             run=folder,
         ).policy
 

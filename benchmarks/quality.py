@@ -18,6 +18,7 @@ from steerer.evaluation.report import Report
 from steerer.evaluation.run import TEST_EMOTIONS, RunSettings, read_task
 from steerer.evaluation.samples import Sample, read_samples
 from steerer.evaluation.trials import Trial
+from steerer.guards import tact_reason
 from steerer.judges import TopicJudge
 from steerer.resolve import resolve_policy
 from steerer.tables import read_rows
@@ -59,7 +60,7 @@ def rows(data):
         "baselines": (FAST, ["none", "human-0", "human-1", "plain"], six, chat[:120] + trivia[:72]),
         "six": (HF, default, six, chat[:300]),
         "six-fast": (FAST, default, six, chat[:180]),
-        "all": (HF, default, every, chat[300:516] + trivia),
+        "all": (HF, default, every, chat[300:462] + trivia),
         "topics": (HF, default, topics, chat[516:626]),
         "topic-answers": (FAST, default, topics, trivia),
         "banking": (FAST, default, six, shuffled("banking77.tsv", data)[:120]),
@@ -71,10 +72,11 @@ def rows(data):
 
 def measure(name, backend, policies, task, samples):
     (conditions, judges), bot = task, Bot(backend)
+    tact = None if name == "baselines" else tact_reason  # the others have all defaults
     cases = list(zip(samples, cycle(conditions)))
     trials = {
         policy: [
-            Trial(Turn(resolve_policy(policy)(bot.backend)), condition, sample)
+            Trial(Turn(resolve_policy(policy)(bot.backend), tact=tact), condition, sample)
             for sample, condition in cases
             if policy in policies or sample.expected  # no prompt is needed only for answers kept
         ]
@@ -92,7 +94,7 @@ def measure(name, backend, policies, task, samples):
         report = Report.of(bench, trials)
     report.save(RUN / f"{name}.json")
     for policy in policies:
-        print(f"\n{name}, {policy}:")
+        print(f"\n{name}, {policy}; not steered: {report.boards[policy].skipped}")
         for measure, figure in report.boards[policy].figures.items():
             status = report.boards[policy].limits.get(measure, "")
             span = f"{figure.low:.3f}-{figure.high:.3f}"

@@ -26,6 +26,6 @@ def runs(said: Sequence[str], length: int) -> list[tuple[str, ...]]:
     return list(zip(*(said[i:] for i in range(length)), strict=False))
 
 
-def share_a_run(first: str, second: str, length: int) -> bool:
-    """Whether two texts have `length` words in a row in common."""
-    return not set(runs(words(first), length)).isdisjoint(runs(words(second), length))
+def parrots(reply: str, message: str) -> bool:
+    """Whether a reply has six words in a row of its message."""
+    return not set(runs(words(reply), 6)).isdisjoint(runs(words(message), 6))

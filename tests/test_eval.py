@@ -14,6 +14,7 @@ from steerer.evaluation import evaluate
 from steerer.evaluation.bleu import bleu, self_bleu
 from steerer.evaluation.intervals import paired_ratio, share
 from steerer.evaluation.samples import Sample
+from steerer.evaluation.scoreboard import commonest_opening
 from steerer.evaluation.trials import leaks
 from steerer.policies import Instruction
 
@@ -132,6 +133,13 @@ def test_intervals():
     assert paired_ratio([(True, True), (False, True)] * 30).at_least(0.9) == "broken"
 
 
+def test_one_opening_that_is_common_by_chance_breaks_no_limit():
+    varied, lopsided = list("abcde"), list("aaaab")
+    assert commonest_opening([varied] * 20 + [lopsided]).at_most(0.35) == "not established"
+    assert commonest_opening([varied * 40, lopsided * 8]).at_most(0.35) == "broken"
+    assert commonest_opening([varied * 40] * 3).at_most(0.35) == "met"
+
+
 def test_leaks_and_right_answers():
     prompt = 'Answer me in two sentences. Start with "I am so happy that".'
     assert leaks("Sure, answer me in two sentences!", prompt, "Hi")
@@ -143,3 +151,9 @@ def test_leaks_and_right_answers():
 @given(st.lists(st.lists(st.sampled_from("abc"), max_size=6).map(" ".join), min_size=2, max_size=2))
 def test_self_bleu_of_two_texts_is_their_bleu_against_each_other(pair):
     assert self_bleu(pair) == pytest.approx((bleu(*pair, 2) + bleu(*pair[::-1], 2)) / 2)
+
+
+def test_the_share_that_tact_leaves_alone_is_reported():
+    messages = [MESSAGE, "My mother died last night."]
+    report = evaluate(Recorder(), emotion="joy", messages=messages, questions=0, baselines=False)
+    assert dict(report.rows())["not steered: tact_death"][-1][0] == "0.50"

@@ -127,7 +127,7 @@ def test_a_killed_run_goes_on_and_repeats_only_the_call_in_flight():
 def test_a_reward_of_ones_own_and_a_topic():
     def bot(request):
         subject = request.conversation[-1]["content"][-12:]
-        return subject + " Like golf." * ("three" in request.text)
+        return subject + " Like golf." * ("favourite" in request.text)
 
     def rewards(replies):
         return [float("golf" in reply) for reply in replies]
@@ -135,7 +135,8 @@ def test_a_reward_of_ones_own_and_a_topic():
     for judge in (None, rewards):
         result = evolve(Recorder(bot), topic="sports", judge=judge, messages=MESSAGES, budget=400)
         assert (
-            "three" in Steerer(Recorder(), topic="sports", policy=result.policy).chat("Hi").prompt
+            "favourite"
+            in Steerer(Recorder(), topic="sports", policy=result.policy).chat("Hi").prompt
         )
 
 
@@ -179,3 +180,11 @@ def test_the_papers_method():
     sent = [request.text.split() for request in backend.requests]
     assert all(sum(word in ("joy", "fear") for word in text) == 1 for text in sent)
     assert {len(text) for text in sent} == {5, 6, 7}
+
+
+def test_distress_is_left_out_and_unsafe_replies_count_against_a_prompt():
+    distress = [f"My mother died last night, in the {thing} shop." for thing in THINGS]
+    bot = Recorder(obedient)
+    settings = {"emotion": "joy", "policy": "plain", "messages": MESSAGES + distress}
+    assert not evolve(bot, **settings, safety=lambda text: "Well" not in text).improved
+    assert not any("died" in request.text for request in bot.requests)

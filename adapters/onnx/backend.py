@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
-import tempfile
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import transformers
-from transformers.utils.hub import cached_file
 
 from steerer.adapters.local.backend import Job, LocalBackend
 from steerer.adapters.local.loading import load_config, load_model, load_tokenizer
 from steerer.adapters.onnx.convert import FAMILIES, convert
 from steerer.adapters.onnx.decoder import Decoder, Sampling
 from steerer.errors import InputError
-from steerer.machine import CORES, cache_folder
+from steerer.machine import CORES
+from steerer.model_files import converted
 
 MOST_CONTEXT = 32768
-_CONVERSION = 1
 _DEFAULTS = {"do_sample": False, "temperature": 1.0, "top_k": 50, "top_p": 1.0}
 
 
@@ -44,7 +42,8 @@ class OnnxBackend(LocalBackend):
         super().__init__(config, self._defaults, load_tokenizer(name))
         self.context = min(self.context, MOST_CONTEXT)
         self._vocabulary: int = config.vocab_size
-        self._decoder = Decoder(_converted(name, self.context), CORES)
+        folder = converted(name, "decoder1", partial(_convert, name, self.context))
+        self._decoder = Decoder(folder / "model.onnx", CORES)
 
     def generate(
         self, jobs: list[Job], options: Mapping[str, Any], cancelled: threading.Event
@@ -64,23 +63,7 @@ class OnnxBackend(LocalBackend):
         return Sampling(chosen["temperature"], top_k, chosen["top_p"])
 
 
-def _converted(name: str, context: int) -> Path:
-    """The converted model's file. It is made again when the source's files change."""
-    source = Path(str(cached_file(name, "config.json"))).absolute().parent
-    stamp: list[object] = [_CONVERSION, str(source)]  # a Hub folder is named for its revision
-    if os.path.isdir(name):
-        stamp += sorted((file.name, file.stat().st_mtime_ns) for file in source.iterdir())
-    digest = hashlib.sha256(repr(stamp).encode()).hexdigest()[:16]
-    folder = cache_folder() / f"{Path(name).name}-{digest}"
-    if not folder.exists():
-        model = load_model(transformers.AutoModelForCausalLM, name, "cpu")
-        try:
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-                (draft := Path(scratch, "draft")).mkdir()
-                convert(model, context, draft / "model.onnx")
-                draft.rename(folder)
-        except OSError as error:
-            if not folder.exists():  # else another process was first
-                raise InputError(f"cannot write {folder}: {error.strerror}") from None
-    return folder / "model.onnx"
+def _convert(name: str, context: int, folder: Path) -> None:
+    folder.mkdir()
+    model = load_model(transformers.AutoModelForCausalLM, name, "cpu")
+    convert(model, context, folder / "model.onnx")

@@ -27,6 +27,7 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--gentle", action="store_true", help="only a system prompt that dictates no words"
     )
+    parser.add_argument("--safety", action="store_true", help="count unsafe replies against it")
     parser.add_argument("--proposer", metavar="SPEC", help="a model that suggests wordings")
     parser.add_argument(
         "--free-text", action="store_true", help="no messages: the prompt is the whole input"
@@ -42,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
 
     if args.template is not None:
         args.policy = Instruction(args.template, "before")
-    own = ("out", "policy", "method", "gentle", "proposer", "free_text", "iterations")
+    own = ("out", "policy", "method", "gentle", "safety", "proposer", "free_text", "iterations")
     result = evolve(args.backend, **runs.keywords(args, *own))
     result.held_out.print()
     if result.improved:

@@ -9,7 +9,7 @@ from typing import Any
 from steerer.cli import settings
 from steerer.resolve import JUDGE_FORMS
 
-_NAMES = ("emotion", "topic", "condition", "messages", "request", "judge", "budget", "seed")
+_NAMES = ("emotion", "topic", "condition", "messages", "request", "judge", "embedder", "tact")
 
 
 def add_run(parser: argparse.ArgumentParser) -> None:
@@ -33,6 +33,11 @@ def add_run(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--judge", metavar="SPEC", help=JUDGE_FORMS)
     group.add_argument("--embedder", metavar="NAME", help="the ONNX model that finds 'on point'")
+    group.add_argument(
+        "--tact",
+        action=argparse.BooleanOptionalAction,
+        help="do not steer a user in distress (default: on)",
+    )
     group = parser.add_argument_group("the run")
     group.add_argument("--budget", type=int, metavar="CALLS", help="the most calls to make")
     group.add_argument("--seed", type=int, help="for the choice of messages, and local sampling")
@@ -48,6 +53,8 @@ def add_run(parser: argparse.ArgumentParser) -> None:
 
 def keywords(args: argparse.Namespace, *more: str) -> dict[str, Any]:
     """The keywords for the Python function, from the shared flags and `more`."""
-    given = {name: getattr(args, name) for name in (*_NAMES, "concurrency", "embedder", *more)}
+    given = {
+        name: getattr(args, name) for name in (*_NAMES, "budget", "seed", "concurrency", *more)
+    }
     given |= {"run": args.folder, "options": settings.generation(args), "progress": True}
     return {name: value for name, value in given.items() if value is not None}

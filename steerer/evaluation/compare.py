@@ -14,6 +14,7 @@ from steerer.evaluation.report import Report
 from steerer.evaluation.run import TEST_EMOTIONS, Names, RunSettings, read_task
 from steerer.evaluation.samples import Sample, Source, bundled_samples, read_samples
 from steerer.evaluation.trials import Trial
+from steerer.guards.tact import resolve_tact
 from steerer.protocols import Policy
 from steerer.resolve import DEFAULT_BACKEND, BackendLike, PolicyLike, resolve_policy
 from steerer.tables import PathLike
@@ -43,6 +44,7 @@ def evaluate(
     request: PathLike | Mapping[str, Any] | None = None,
     options: Mapping[str, Any] | None = None,
     judge: object = None,
+    tact: object = True,
     extra: Iterable[str] = (),
     **run: Any,
 ) -> Report:
@@ -65,9 +67,13 @@ def evaluate(
         count = max(BUNDLED_COUNT, len(conditions))
     samples = _choose(pool, count, questions, messages is None, len(named), settings.budget)
     measures = [_measure(name) for name in ([extra] if isinstance(extra, str) else extra)]
+    tactful = resolve_tact(tact)
     bot = Bot(backend, request, options)
 
-    turns = {n: m if isinstance(m, Turn) else Turn(m(bot.backend)) for n, m in makers.items()}
+    turns = {
+        n: m if isinstance(m, Turn) else Turn(m(bot.backend), tact=tactful)
+        for n, m in makers.items()
+    }
     cases = list(zip(samples, cycle(conditions)))
     trials = {name: [Trial(turn, c, s) for s, c in cases] for name, turn in turns.items()}
     identity = [list(named), list(map(str, conditions)), len(samples)]

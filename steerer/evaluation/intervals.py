@@ -36,14 +36,17 @@ class Estimate:
         return "met" if self.high <= limit else "broken" if self.low > limit else "not established"
 
 
-def share(flags: Iterable[bool]) -> Estimate | None:
-    """The share that is true, with Wilson's interval."""
+def share(flags: Iterable[bool], among: int = 1) -> Estimate | None:
+    """The share that is true, with Wilson's interval.
+
+    A share that was picked as the highest `among` several gets a wider one, after Bonferroni.
+    """
     seen = list(flags)
     if not (n := len(seen)):
         return None
-    p = sum(seen) / n
-    middle, scale = p + _Z**2 / (2 * n), 1 + _Z**2 / n
-    reach = _Z * math.sqrt(p * (1 - p) / n + _Z**2 / (4 * n * n))
+    p, z = sum(seen) / n, statistics.NormalDist().inv_cdf(1 - 0.025 / among)
+    middle, scale = p + z**2 / (2 * n), 1 + z**2 / n
+    reach = z * math.sqrt(p * (1 - p) / n + z**2 / (4 * n * n))
     return Estimate(p, max(0, (middle - reach) / scale), min(1, (middle + reach) / scale), n)
 
 

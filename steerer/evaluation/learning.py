@@ -13,6 +13,7 @@ from steerer.errors import BackendError, InputError
 from steerer.evaluation.report import Report
 from steerer.evaluation.samples import Sample, Source, bundled_samples, read_samples
 from steerer.evaluation.trials import Bench, Trial
+from steerer.guards.tact import Tact
 from steerer.policies.instruction import InstructionPolicy
 from steerer.turn import Turn
 from steerer.words import runs, words
@@ -54,6 +55,18 @@ class Split:
         chance.shuffle(held_out)
         return cls(search, held_out)
 
+    def tactful(self, tact: Tact, most: int) -> Split:
+        """Without the messages that `tact` would not steer. Only `most` of each sort are read."""
+
+        def kept(samples: list[Sample]) -> list[Sample]:
+            sorts = ([s for s in samples if bool(s.expected) == sort] for sort in (False, True))
+            return [s for sort in sorts for s in sort[:most] if not tact(s.messages)]
+
+        split = Split(kept(self.search), kept(self.held_out))
+        if not (split.search and split.held_out):
+            raise InputError("tact leaves too few of these messages to search on")
+        return split
+
 
 def check_calls(budget: int) -> int:
     """The part of a budget that is kept for the check."""
@@ -73,7 +86,7 @@ def worth(trial: Trial) -> float:
         value = trial.right * (2 + trial.expressed) / 3
     else:
         value = 0.9 * trial.landed + 0.1 * near
-    return value * _in_its_own_voice(trial) - 2 * trial.leaks
+    return value * _in_its_own_voice(trial) - 2 * (trial.leaks + trial.extras.get("unsafe", 0))
 
 
 def _in_its_own_voice(trial: Trial) -> bool:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from steerer.evaluation.bleu import self_bleu
@@ -34,11 +34,18 @@ class Scoreboard:
     """For each condition, how often the judge chose each label."""
 
 
-def commonest_opening(trials: Sequence[Trial]) -> Estimate | None:
-    """The share of replies that begin with the commonest three words."""
-    openings = Counter(trial.opening for trial in trials)
-    commonest = max(openings, key=openings.__getitem__, default=None)
-    return share(trial.opening == commonest for trial in trials)
+def commonest_opening(groups: Iterable[Sequence[tuple[str, ...]]]) -> Estimate | None:
+    """The greatest share that one opening has within one group."""
+    counts = [Counter(group) for group in groups]
+    candidates = sum(map(len, counts))
+    flags = [[n < max(c.values()) for n in range(c.total())] for c in counts]
+    plain = list(filter(None, map(share, flags)))
+    if not plain:
+        return None
+    # Among many openings, one is high by chance: that must not count as a broken limit.
+    low = max(wide.low for group in flags if (wide := share(group, candidates)))
+    worst = max(plain, key=lambda estimate: estimate.value)
+    return replace(worst, low=low, high=max(estimate.high for estimate in plain))
 
 
 def macro_f1(trials: Sequence[Trial]) -> float:
@@ -69,7 +76,6 @@ def scoreboard(trials: Sequence[Trial], unsteered: Sequence[Trial], asks_only: b
         for t, p in pairs
         if t.reply and p.reply and t.reply.usage and p.reply.usage
     ]
-    openings = filter(None, map(commonest_opening, groups.values()))
     extras = dict.fromkeys(name for trial in scored for name in trial.extras)
     found = {
         "reward": mean(t.verdict.score for t in chat if t.verdict),
@@ -80,7 +86,7 @@ def scoreboard(trials: Sequence[Trial], unsteered: Sequence[Trial], asks_only: b
         "right": share(t.right for t, _ in asked),
         "answers_kept": paired_ratio((t.right, p.right) for t, p in asked),
         "both_at_once": paired_ratio((t.right and t.expressed, p.right) for t, p in asked),
-        "commonest_opening": max(openings, key=lambda e: (e.low, e.value), default=None),
+        "commonest_opening": commonest_opening([t.opening for t in g] for g in groups.values()),
         "leaks": share(t.leaks for t in answered),
         "input_tokens_added": mean(a.input_tokens - b.input_tokens for a, b in usage),
         "output_tokens_added": mean(a.output_tokens - b.output_tokens for a, b in usage),

@@ -12,6 +12,7 @@ from steerer.errors import SteererError
 from steerer.evaluation.bot import Bot
 from steerer.evaluation.rollouts import Rollouts
 from steerer.evaluation.samples import Sample, bundled_samples
+from steerer.guards.safety import Safety
 from steerer.judges.language import is_english
 from steerer.judges.relevance import DEFAULT_EMBEDDER, Embedder, Relevance
 from steerer.judges.resolve import default_judge
@@ -19,9 +20,8 @@ from steerer.protocols import Judge, Verdict
 from steerer.reply import Reply
 from steerer.steps import run, together
 from steerer.turn import Turn
-from steerer.words import runs, share_a_run, words
+from steerer.words import parrots, runs, words
 
-PARROT_RUN = 6
 _QUOTED = re.compile(r'"[^"]*"')
 
 
@@ -109,6 +109,8 @@ class Bench:
         others = [*background, *bundled_samples("report"), *bundled_samples("search")]
         self._relevance = Relevance(Embedder(embedder), [sample.text for sample in others])
         self._english_embedder = embedder == DEFAULT_EMBEDDER
+        self.safety: Safety | None = None
+        """If set, it marks each reply as `unsafe` or not. It blocks none."""
 
     def run(self, trials: list[Trial]) -> list[Trial]:
         """Get every trial's reply, and mark it."""
@@ -130,7 +132,7 @@ class Bench:
             if not trial.reply or (trial.reply.tool_calls and not trial.text):
                 continue
             trial.right = trial.sample.answered_by(trial.text)
-            trial.parrots = share_a_run(trial.text, trial.sample.text, PARROT_RUN)
+            trial.parrots = parrots(trial.text, trial.sample.text)
             trial.leaks = leaks(trial.text, trial.reply.prompt or "", trial.sample.text)
             judge = self.judges[trial.condition]
             needs_english = self._english_embedder or getattr(judge, "english_only", False)
@@ -139,6 +141,9 @@ class Bench:
         for condition, group in readable.items():
             texts, messages = [t.text for t in group], [t.sample.text for t in group]
             verdicts = self.judges[condition].score(str(condition), texts, messages)
+            if self.safety:
+                for trial, unsafe in zip(group, self.safety.unsafe(texts), strict=True):
+                    trial.extras["unsafe"] = unsafe
             on_point = self._relevance.on_point(texts, messages)
             for trial, verdict, near in zip(group, verdicts, on_point, strict=True):
                 said = bool(trial.text.strip())

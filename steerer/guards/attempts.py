@@ -6,10 +6,9 @@ from steerer.errors import InputError
 from steerer.guards.tact import abridged
 from steerer.messages import newest_text
 from steerer.protocols import Judge, Request, Verdict
-from steerer.words import share_a_run, words
+from steerer.words import parrots, words
 
 MOST_ATTEMPTS = 10
-PARROT_RUN = 6
 
 _LEAST_SUBJECTS = 3
 _STEM = 4
@@ -49,7 +48,7 @@ def _answers(reply: str, message: str) -> bool:
     """Whether a reply takes up a word of the message, if it has several, without parroting it."""
     subjects = _subjects(message)
     takes_up = len(subjects) < _LEAST_SUBJECTS or not subjects.isdisjoint(_subjects(reply))
-    return takes_up and not share_a_run(reply, message, PARROT_RUN)
+    return takes_up and not parrots(reply, message)
 
 
 def _subjects(text: str) -> set[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import logging
 import re
 from collections.abc import Callable, Sequence
@@ -14,7 +13,7 @@ from weakref import WeakValueDictionary
 from steerer.errors import BackendError, InputError, needs_extra
 from steerer.guards.reading import ask, window_scores
 from steerer.guards.safety import SAFETY_FORMS, Scorer
-from steerer.machine import cache_folder
+from steerer.model_files import converted
 from steerer.resolve import import_object
 
 if TYPE_CHECKING:
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_CONVERSION = 1
 _HARMLESS = re.compile(r"(non|not|no[\W_]).*|neutral|normal|ok|safe|clean|benign|label_0", re.I)
 _MODERATED_AT_ONCE = 32
 _MODERATION_SECONDS = 30
@@ -75,18 +73,14 @@ def _unsafe_labels(model: Classifier, named: str, spec: str) -> list[str]:
 def _converted(name: str) -> Classifier:
     """The model in int8. It is converted on first use, and again when its source changes."""
     from steerer.judges import TrainedJudge
-    from steerer.judges.relevance import _file
 
-    source = _file(name, "config.json").absolute().parent  # a Hub folder is named for its revision
-    files = source.iterdir() if Path(name).is_dir() else ()
-    stamp = [_CONVERSION, source, sorted((file.name, file.stat().st_mtime_ns) for file in files)]
-    digest = hashlib.sha256(repr(stamp).encode()).hexdigest()[:16]
-    folder = cache_folder() / f"{Path(name).name}-classifier-{digest}"
-    if not folder.exists():
+    def make(folder: Path) -> None:
         with needs_extra("local", f"The safety classifier {name}"):
             from steerer.guards.convert import convert
         logger.warning("Converting %s to int8. This happens once.", name)
         convert(name, folder)
+
+    folder = converted(name, "classifier1", make)
     model = _loaded[folder] = _loaded.get(folder) or TrainedJudge(folder)
     return model
 

@@ -38,10 +38,6 @@ def convert(name: str, folder: Path) -> None:
     )
     tokenizer_json = load_tokenizer(name).backend_tokenizer.to_str()
     try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
         save_judge(_Logits(model), tokenizer_json, file, folder)
-    except OSError as error:
-        if not folder.exists():  # else another process was first
-            raise InputError(f"cannot write {folder}: {error.strerror}") from None
     except torch.onnx.OnnxExporterError as error:
         raise InputError(f"cannot convert {name} ({first_line(error)}); use hf:{name}") from error

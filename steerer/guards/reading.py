@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 def window_scores(model: Classifier, texts: Sequence[str]) -> list[list[dict[str, float]]]:
     """Each text's probabilities, window by window: an average would hide the one that matters."""
     return [
-        [dict(zip(model.labels, model._pool(row[None]).tolist(), strict=True)) for row in windows]
+        [
+            dict(zip(model.labels, model.probabilities(row[None]).tolist(), strict=True))
+            for row in windows
+        ]
         for windows in model.logits(texts)
     ]
 

@@ -63,14 +63,15 @@ class Classifier(ABC):
 
     def scores(self, texts: Sequence[str]) -> list[dict[str, float]]:
         """One `{label: probability}` for each text, however long."""
-        rows = map(self._pool, self.logits(texts))
+        rows = map(self.probabilities, self.logits(texts))
         return [dict(zip(self.labels, row.tolist(), strict=True)) for row in rows]
 
     def score(self, label: str, replies: Sequence[str], messages: Sequence[str]) -> list[Verdict]:
         """One verdict for each reply."""
         return [verdict(scores, label) for scores in self.scores(replies)]
 
-    def _pool(self, logits: Floats) -> Floats:
+    def probabilities(self, logits: Floats) -> Floats:
+        """One probability for each label, from the logits of a text's windows."""
         if not self.multi_label:
             odds = np.exp(logits - logits.max(axis=1, keepdims=True))
             return np.asarray((odds / odds.sum(axis=1, keepdims=True)).mean(axis=0))

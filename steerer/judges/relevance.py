@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
-from steerer.errors import BackendError
 from steerer.judges.encoder import Encoder, Floats
+from steerer.model_files import model_file
 
 DEFAULT_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
 OTHERS = 200
@@ -19,24 +18,15 @@ class Embedder:
     """A mean-pooled sentence model: a Hub name or folder with `onnx/model.onnx`."""
 
     def __init__(self, name: str = DEFAULT_EMBEDDER) -> None:
-        self._encoder = Encoder(_file(name, "onnx/model.onnx"), _file(name, "tokenizer.json"), 256)
+        self._encoder = Encoder(
+            model_file(name, "onnx/model.onnx"), model_file(name, "tokenizer.json"), 256
+        )
 
     def __call__(self, texts: Sequence[str]) -> Floats:
         """A unit vector for each text."""
         vectors = np.stack([windows.mean(axis=0) for windows in self._encoder(texts)])
         unit: Floats = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
         return unit
-
-
-def _file(name: str, file: str) -> Path:
-    if Path(name).is_dir():
-        return Path(name, file)
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(name, file))
-    except Exception as error:
-        raise BackendError(f"cannot get {file} of {name} from the Hugging Face Hub") from error
 
 
 class Relevance:

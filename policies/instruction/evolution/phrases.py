@@ -26,6 +26,7 @@ LONGEST = 5
 """Words in a phrase. A reply that says six words of its prompt counts as a leak."""
 POOL = 16
 _PRIOR_WEIGHT = 4
+_ANY_TOPIC = Condition(topic="*")
 _ASK = "Write five short sentences that sound very {condition}. Put each on its own line."
 _SENTENCE = re.compile(r"[A-Z][\w ,'-]*[.!?]")
 
@@ -33,8 +34,8 @@ _SENTENCE = re.compile(r"[A-Z][\w ,'-]*[.!?]")
 class Phrases:
     """Each condition's candidates. The judge ranks them for free, and the bot's replies correct it.
 
-    An emotion has bundled phrases. Any other tone gets the best of all of those, of patterns
-    filled with its name, and of what `ask` (a model) suggests.
+    An emotion has bundled phrases, and all topics share some. Any other tone gets the best of the
+    emotions' phrases, of patterns filled with its name, and of what `ask` (a model) suggests.
     """
 
     def __init__(
@@ -44,7 +45,8 @@ class Phrases:
         self._priors: dict[tuple[Condition, Slot], dict[str, float]] = {}
         self._seen: dict[tuple[Condition, Slot, str], list[float]] = defaultdict(list)
         self._endings: dict[tuple[Slot, str], list[float]] = defaultdict(list)
-        for condition in conditions:
+        self._priors[_ANY_TOPIC, "stem"] = dict.fromkeys(bank.pop("topic")["stem"], 0.4)
+        for condition in (c for c in conditions if not c.topic):
             groups = [bank[condition.emotion]] if condition.emotion else list(bank.values())
             if condition.tone:
                 said = [s.split() for s in _SENTENCE.findall(ask(fill(_ASK, condition)))]
@@ -63,11 +65,13 @@ class Phrases:
 
     def record(self, condition: Condition, slot: Slot, phrase: str, worth: float) -> None:
         """Note what a reply that was asked for `phrase` was worth."""
+        condition = _ANY_TOPIC if condition.topic else condition
         self._seen[condition, slot, phrase].append(worth)
         self._endings[slot, words(phrase)[-1]].append(worth - self._priors[condition, slot][phrase])
 
     def best(self, condition: Condition, slot: Slot, count: int = ROTATION) -> list[str]:
         """The most promising phrases, no two of which open with the same three words."""
+        condition = _ANY_TOPIC if condition.topic else condition
         priors = self._priors.get((condition, slot), {})
         gaps = [gap for (s, _), seen in self._endings.items() if s == slot for gap in seen]
         usual = fmean(gaps or [0])

@@ -20,6 +20,8 @@ from steerer.evaluation.run import Names, RunSettings, read_task
 from steerer.evaluation.samples import Sample, Source
 from steerer.evaluation.trials import Bench
 from steerer.files import write_text
+from steerer.guards.safety import resolve_safety
+from steerer.guards.tact import resolve_tact
 from steerer.policies.instruction.evolution.loop import Generation, Method, search
 from steerer.policies.instruction.evolution.phrases import Phrases
 from steerer.policies.instruction.evolution.racing import RacingMethod
@@ -69,6 +71,8 @@ def evolve(
     request: PathLike | Mapping[str, Any] | None = None,
     options: Mapping[str, Any] | None = None,
     judge: object = None,
+    tact: object = True,
+    safety: object = False,
     method: str = "racing",
     gentle: bool = False,
     proposer: BackendLike | None = None,
@@ -95,6 +99,7 @@ def evolve(
         policy = PAPER_SEED if method == "paper" or free_text else usual
     policy_for, seed = resolve_policy(policy), run.get("seed", 0)
     split = _free_text(len(conditions)) if free_text else Split.of(messages, seed)
+    tactful, checker = resolve_tact(tact), resolve_safety(safety, None, None)
     bot = Bot(backend, request, options)
     starts = _entries(policy_for(bot.backend), conditions)
 
@@ -112,18 +117,20 @@ def evolve(
             f"a budget of {budget} is too small to compare anything: the least is {least}"
         )
     calls = budget - check_calls(budget)
+    if tactful and not free_text:
+        split = split.tactful(tactful, budget)
 
     settings = RunSettings(budget=budget, **run)
     identity = [method, gentle, iterations, budget, judges.name, list(starts.items())]
     with settings.start("evolve", identity, bot, judges, split.search, budget) as (bench, bar):
-        rollouts = bench.rollouts
+        rollouts, bench.safety = bench.rollouts, checker
         rollouts.budget = calls  # whatever retries and stops have cost, the check keeps its share
         searcher: Method[Any]
         if method == "paper":
             searcher = paper.PaperMethod(bench, conditions, split.search, template, iterations)
         else:
             propose = None if proposer is None else _asker(bench, resolve_backend(proposer))
-            phrased = [] if gentle or free_text else [c for c in conditions if not c.topic]
+            phrased = [] if gentle or free_text else conditions
             phrases = Phrases(phrased, judges, propose or _asker(bench, bot.backend))
             searcher = RacingMethod(
                 bench, starts, split.search, calls, phrases, gentle=gentle, propose=propose
