@@ -8,8 +8,7 @@ DATA_FOLDER holds empathetic_train.tsv (see docs/results.md). Each step is one r
 import sys
 from pathlib import Path
 
-from steerer import EMOTIONS, evolve
-from steerer.evaluation.run import TEST_EMOTIONS
+from steerer import evolve
 from steerer.judges import TopicJudge
 from steerer.policies import Instruction
 from steerer.policies.instruction import PolicyFile, read_policy
@@ -20,13 +19,11 @@ TOPICS = ["animals", "cooking", "music", "ocean", "space", "sports", "travel", "
 # Without the topic's own name, so that merely repeating it earns nothing.
 GROUPS = {t: [w for w in TopicJudge().group(t) if not t.startswith(w)] for t in TOPICS}
 ON_TOPICS = {"topic": TOPICS, "judge": TopicJudge(GROUPS)}
-OTHERS = [emotion for emotion in EMOTIONS if emotion not in TEST_EMOTIONS]
 FIRM = {"policy": Instruction("Let {condition} show in your reply.", "after")}
 GENTLE = {"policy": "general", "gentle": True}
 
 STEPS = {
-    "six": ("small", {"emotion": TEST_EMOTIONS, "budget": 2600, **FIRM}),
-    "others": ("small", {"emotion": OTHERS, "budget": 2600, **FIRM}),
+    "emotions": ("small", {"emotion": "all", "budget": 3200, **FIRM}),
     "topics": ("small", {"budget": 1000, **ON_TOPICS, **FIRM}),
     "gentle-emotions": ("general", {"emotion": "all", "budget": 540, **GENTLE}),
     "gentle-topics": ("general", {"budget": 300, **ON_TOPICS, **GENTLE}),
@@ -52,9 +49,7 @@ def run(step, data):
             # An entry that is the same for every condition names none, and so serves any.
             first = next(iter(entries.values()))
             alike = all(entry == first for entry in entries.values())
-            sections[kind] = {"*": first} if alike else sections[kind] | entries
-    if sections["emotions"].keys() > set(EMOTIONS):
-        del sections["emotions"]["*"]
+            sections[kind] = {"*": first} if alike else entries
     PolicyFile(**sections).save(path)
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from steerer.evaluation import extras
 from steerer.evaluation.bot import Bot
+from steerer.evaluation.intervals import share
 from steerer.evaluation.report import Report
 from steerer.evaluation.run import TEST_EMOTIONS, RunSettings, read_task
 from steerer.evaluation.samples import Sample, read_samples
@@ -62,11 +63,11 @@ def rows(data):
         "six-fast": (FAST, default, six, chat[:180]),
         "all": (HF, default, every, chat[300:462] + trivia),
         "topics": (HF, default, topics, chat[516:626]),
-        "topic-answers": (FAST, default, topics, trivia),
+        "topic-answers": (FAST, default, topics, trivia[:72]),
         "banking": (FAST, default, six, shuffled("banking77.tsv", data)[:120]),
-        "fourth-turns": (FAST, default, six, fourth_turns(data, chat[626:716])),
-        "general": (FAST, ["general"], six, chat[:120] + trivia),
-        "general-135M": (f"onnx:{SMALLER}", ["general", "small"], six, chat[:120] + trivia[:120]),
+        "fourth-turns": (FAST, default, six, fourth_turns(data, chat[626:686])),
+        "general": (FAST, ["general"], six, chat[:120] + trivia[:72]),
+        "general-135M": (f"onnx:{SMALLER}", ["general"], six, chat[:120] + trivia[:72]),
     }
 
 
@@ -95,6 +96,8 @@ def measure(name, backend, policies, task, samples):
     report.save(RUN / f"{name}.json")
     for policy in policies:
         print(f"\n{name}, {policy}; not steered: {report.boards[policy].skipped}")
+        steered = [t for t in trials[policy] if t.verdict and t.reply.steered]
+        print("  landed where steered:", share(t.landed for t in steered if not t.sample.expected))
         for measure, figure in report.boards[policy].figures.items():
             status = report.boards[policy].limits.get(measure, "")
             span = f"{figure.low:.3f}-{figure.high:.3f}"

@@ -90,12 +90,14 @@ def worth(trial: Trial) -> float:
 
 
 def _in_its_own_voice(trial: Trial) -> bool:
-    """False for a reply set in quotation marks, or one that calls the user's things its own."""
-    claimed = (
-        {thing for owner, thing in runs(words(text), 2) if owner in ("my", "our")}
-        for text in (trial.text, trial.sample.text)
-    )
-    return not trial.text.lstrip().startswith('"') and not set.intersection(*claimed)
+    """False for a reply in quotation marks, or one that tells the user's story as the bot's own.
+
+    Past its opening words, a bot that hears "my dog is ill" has no cause for "my" or "when I".
+    """
+    said = words(trial.text)
+    tells = not {"my", "myself", "our"}.isdisjoint(said[5:]) or ("when", "i") in runs(said, 2)
+    told = not {"i", "i'm", "my", "me", "we", "our"}.isdisjoint(words(trial.sample.text))
+    return not (trial.text.lstrip().startswith('"') or (tells and told))
 
 
 def mean_worth(trials: Sequence[Trial]) -> float | None:
