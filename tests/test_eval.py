@@ -86,7 +86,7 @@ def test_the_command_on_the_users_own_bot(api, capsys):
 
 def test_a_budget_shrinks_the_run_or_is_refused():
     bot = Recorder()
-    assert evaluate(bot, budget=52).calls == len(bot.requests) == 50
+    assert evaluate(bot, budget=52, tact=False).calls == len(bot.requests) == 50
     with pytest.raises(InputError, match="budget of at least 30"):
         evaluate(bot, budget=29)
 
@@ -97,7 +97,7 @@ def test_a_stopped_run_resumes_and_a_finished_one_is_not_reused():
             raise KeyboardInterrupt
         return "Fine."
 
-    bot, settings = Recorder(stopping), {"count": 4, "questions": 0}
+    bot, settings = Recorder(stopping), {"count": 4, "questions": 0, "tact": False}
     with pytest.raises(KeyboardInterrupt):
         evaluate(bot, **settings)
     assert evaluate(bot, **settings).calls == len(bot.requests) == 21
