@@ -50,6 +50,12 @@ def _rasa(url: str) -> BaseBackend:
     return RasaBackend(url)
 
 
+def _ray(spec: str) -> BaseBackend:
+    with needs_extra("ray", "A Ray cluster"):
+        from steerer.adapters.ray import RayBackend
+    return RayBackend(spec)
+
+
 def _python(path: str) -> BaseBackend:
     return resolve_backend(import_object(path))
 
@@ -59,6 +65,7 @@ _SPECS: dict[str, tuple[str, Callable[[str], BaseBackend]]] = {
     "onnx": ("NAME_OR_FOLDER", _onnx),
     "openai": ("MODEL", _openai),
     "rasa": ("URL", _rasa),
+    "ray": ("SPEC", _ray),
     "py": ("module:function", _python),
 }
 _LOCAL = ("hf", "onnx")
