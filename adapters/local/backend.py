@@ -21,6 +21,8 @@ DEFAULT_MAX_TOKENS = 256
 _LENGTH_OPTIONS = ("max_tokens", "max_completion_tokens", "max_new_tokens")
 _OUR_OPTIONS = (*_LENGTH_OPTIONS, *TEMPLATE_OPTIONS, "stop", "seed")
 
+Listener = Callable[[str], object]
+
 
 class Job:
     """One request inside an engine, which reads `ids` and calls `add` with each new token."""
@@ -47,7 +49,7 @@ class Job:
         self.tokens: list[int] = []
         self.others: list[list[int]] = []
         self.finish_reason: str | None = None
-        self.listener: Callable[[str], None] | None = None
+        self.listener: Listener | None = None
         self._backend = backend
         self._shown = 0
 
@@ -131,9 +133,15 @@ class LocalBackend(BaseBackend):
 
     async def abatch(self, requests: Sequence[Request]) -> list[Outcome]:
         """The async twin of `batch`; cancelling it stops the model."""
+        return await self.abatch_live(requests, ())
+
+    async def abatch_live(
+        self, requests: Sequence[Request], listeners: Sequence[Listener | None]
+    ) -> list[Outcome]:
+        """`abatch`, with each request's text given to its listener, in the model's thread."""
         cancelled = threading.Event()
         try:
-            return await asyncio.to_thread(self._answer, requests, cancelled)
+            return await asyncio.to_thread(self._answer, requests, cancelled, listeners)
         finally:
             cancelled.set()
 
@@ -143,7 +151,7 @@ class LocalBackend(BaseBackend):
         cancelled = threading.Event()
         with ThreadPoolExecutor(1, "steerer-model") as thread:
             try:
-                answer = thread.submit(self._answer, [request], cancelled, pieces.put)
+                answer = thread.submit(self._answer, [request], cancelled, [pieces.put])
                 answer.add_done_callback(lambda _: pieces.put(None))
                 yield from iter(pieces.get, None)
                 yield _only(answer.result())
@@ -154,7 +162,7 @@ class LocalBackend(BaseBackend):
         self,
         requests: Sequence[Request],
         cancelled: threading.Event,
-        listener: Callable[[str], None] | None = None,
+        listeners: Sequence[Listener | None] = (),
     ) -> list[Outcome]:
         outcomes: dict[int, Outcome] = {}
         groups: dict[str, dict[int, Job]] = {}
@@ -168,7 +176,7 @@ class LocalBackend(BaseBackend):
                 except InputError as error:
                     outcomes[index] = error
                     continue
-                job.listener = listener
+                job.listener = listeners[index] if listeners else None
                 groups.setdefault(repr(sorted(job.options.items())), {})[index] = job
             for group in groups.values():
                 jobs = list(group.values())

@@ -4,13 +4,24 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Protocol, runtime_checkable
 
-from steerer.backend import BaseBackend, Piece
+from steerer.backend import BaseBackend, Outcome, Piece
 from steerer.protocols import Request
 from steerer.reply import Completion
+
+
+@runtime_checkable
+class _Live(Protocol):
+    """A backend that shows a batch's texts as they are made, as local models do."""
+
+    async def abatch_live(
+        self, requests: Sequence[Request], listeners: Sequence[Callable[[str], object] | None]
+    ) -> list[Outcome]: ...
 
 
 @dataclass(eq=False)
@@ -18,16 +29,22 @@ class _Caller:
     request: Request
     stream: bool
     pieces: asyncio.Queue[Piece | Exception | None] = field(default_factory=asyncio.Queue)
+    spoken: bool = False
+
+    def say(self, text: str) -> None:
+        self.spoken = True
+        self.pieces.put_nowait(text)
 
 
 class Batcher:
     """Whatever arrives while the model works forms its next batch, so nobody waits for company.
 
-    A stream that has the model to itself comes token by token. In a batch, it comes in one piece.
+    A stream comes token by token, unless it shares a batch of a backend that is not `_Live`.
     """
 
     def __init__(self, backend: BaseBackend) -> None:
         self._backend = backend
+        self._live = backend if isinstance(backend, _Live) else None
         self._waiting: deque[_Caller] = deque()
         self._running: set[_Caller] = set()
         self._pass: asyncio.Task[None] | None = None
@@ -59,15 +76,14 @@ class Batcher:
 
     async def _run(self, batch: list[_Caller]) -> None:
         try:
-            if len(batch) == 1 and batch[0].stream:
+            if len(batch) == 1 and batch[0].stream and not self._live:
                 async with aclosing(self._backend.astream(batch[0].request)) as pieces:
                     async for piece in pieces:
                         batch[0].pieces.put_nowait(piece)
                 return
-            outcomes = await self._outcomes([caller.request for caller in batch])
-            for caller, outcome in zip(batch, outcomes, strict=True):
-                if isinstance(outcome, Completion):
-                    caller.pieces.put_nowait(outcome.text)
+            for caller, outcome in zip(batch, await self._outcomes(batch), strict=True):
+                if isinstance(outcome, Completion) and not caller.spoken:
+                    caller.say(outcome.text)
                 caller.pieces.put_nowait(outcome)
         except Exception as error:
             for caller in batch:
@@ -76,11 +92,16 @@ class Batcher:
             for caller in batch:
                 caller.pieces.put_nowait(None)
 
-    async def _outcomes(self, requests: list[Request]) -> Sequence[Completion | Exception]:
+    async def _outcomes(self, batch: list[_Caller]) -> Sequence[Completion | Exception]:
         """If a batch fails as a whole, each is tried alone: one client must not fail another."""
+        requests = [caller.request for caller in batch]
         try:
-            return await self._backend.abatch(requests)
+            if not self._live:
+                return await self._backend.abatch(requests)
+            soon = asyncio.get_running_loop().call_soon_threadsafe
+            listeners = [partial(soon, caller.say) if caller.stream else None for caller in batch]
+            return await self._live.abatch_live(requests, listeners)
         except Exception as error:
-            if len(requests) == 1 or not self._backend.repeatable:
-                return [error] * len(requests)
-        return [(await self._outcomes([request]))[0] for request in requests]
+            if len(batch) == 1 or not self._backend.repeatable:
+                return [error] * len(batch)
+            return [error if c.spoken else (await self._outcomes([c]))[0] for c in batch]

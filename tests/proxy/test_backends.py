@@ -170,6 +170,30 @@ def test_a_request_that_breaks_its_batch_fails_alone():
     batched(scenario)
 
 
+def test_a_live_batch_that_breaks_repeats_no_text():
+    class Live(Batching):
+        async def abatch_live(self, requests, listeners):
+            for request, listener in zip(requests, listeners, strict=True):
+                if listener:
+                    listener(request.text)
+            await asyncio.sleep(0)
+            return await self.abatch(requests)
+
+    async def main():
+        model, heard = Live(), []
+        batcher = Batcher(model)
+        model.go.set()
+
+        async def answer(text, stream):
+            async for piece in batcher.answer(Request([{"role": "user", "content": text}]), stream):
+                heard.append(str(piece))
+
+        await asyncio.gather(answer("fatal", True), answer("b", False), return_exceptions=True)
+        assert (heard, model.batches) == (["fatal", "B", "B"], [["fatal", "b"], ["b"]])
+
+    asyncio.run(main())
+
+
 def test_the_model_stops_only_when_all_its_callers_have_left():
     async def scenario(model, arrive):
         (a, b), (c, d) = await arrive("a", "b"), await arrive("c", "d")
