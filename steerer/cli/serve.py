@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _HANDED_TO_WORKERS = "_STEERER_SERVE"
 _KEYWORDS = (
     *("upstream", "backend", "upstream_key", "token", "allow_emotions", "allow_topics"),
-    *("allow_host", "allow_origin", "max_body_mb", "max_concurrency", "timeout"),
+    *("allow_host", "allow_origin", "max_body_mb", "max_concurrency", "timeout", "playground"),
 )
 _IDLE_SECONDS = 75  # longer than a load balancer keeps an idle connection
 _LOGGING: dict[str, Any] = {
@@ -48,6 +48,7 @@ def register(commands: Commands) -> None:
     add("--host", default="127.0.0.1", help="the address to bind (default: 127.0.0.1)")
     add("--port", type=int, default=8000, help="default: 8000")
     add("--workers", type=int, default=1, metavar="N", help="processes (default: 1)")
+    add("--playground", action="store_true", help="also serve a page that compares replies")
     add("--log-level", choices=("info", "warning"), default="info", help="info logs each request")
     settings.add_steering(parser)
 
@@ -87,6 +88,9 @@ def run(args: argparse.Namespace) -> None:
         )
     app: Proxy | str = _build(args)  # with workers too: a wrong setting is refused once, here
     _allow_open_files(2 * args.max_concurrency + 1024)
+    if args.playground:
+        host = f"[{args.host}]" if ":" in args.host else args.host
+        print(f"The playground is at http://{host}:{args.port}/playground", file=sys.stderr)
     logger = {"handlers": ["stderr"], "level": args.log_level.upper(), "propagate": False}
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # uvicorn raises it again once drained
     with ExitStack() as stack:

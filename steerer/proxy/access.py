@@ -45,17 +45,17 @@ class Access:
     hosts: Collection[str]
     origins: Collection[str]
 
-    def check(self, headers: Mapping[bytes, bytes], server: str) -> list[bytes]:
-        """Refuse a request, or return the headers that held the token and must go no further.
-
-        `server` is the local address that the request came to.
-        """
+    def check_place(self, headers: Mapping[bytes, bytes], server: str) -> None:
+        """Refuse a foreign host or page. `server` is the local address that the request came to."""
         authority = headers.get(b"host", b"localhost").decode("latin-1").lower()
         if not self.public:
             self._check_reach(_host_name(authority), server)
         if not self._is_trusted_page(headers, authority):
             message = "requests from other web pages are refused; see --allow-origin"
             raise Refusal(403, "foreign_origin", message)
+
+    def check_token(self, headers: Mapping[bytes, bytes]) -> list[bytes]:
+        """Refuse a request, or return the headers that held the token and must go no further."""
         if self.token is None:
             return []
         holders = [name for name in _TOKEN_HEADERS if self._is_token(headers.get(name, b""))]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 from typing import Any
@@ -14,13 +14,14 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from steerer.errors import InputError
-from steerer.protocols import Request
 from steerer.proxy.access import Access
 from steerer.proxy.asgi import ClientLeft, Connection
 from steerer.proxy.chat import ChatRequest
+from steerer.proxy.codec import dump
 from steerer.proxy.errors import Refusal, refusal_for
 from steerer.proxy.exchange import Answer, Exchange, Fetch, refuse, send_whole
 from steerer.proxy.metrics import Metrics
+from steerer.proxy.playground import COMPARE, FORWARDED, PAGES, SETTINGS, compare, page
 from steerer.proxy.served import Served
 from steerer.proxy.steering import WIRES, Steering
 from steerer.proxy.upstream import Upstream
@@ -55,6 +56,7 @@ class Proxy:
         max_body_mb: float = 32,
         max_concurrency: int = 2048,
         timeout: float = 600,
+        playground: bool = False,
         **settings: Any,
     ) -> None:
         if upstream is not None and backend is not None:
@@ -86,6 +88,9 @@ class Proxy:
             self._source = Upstream(upstream, upstream_key, timeout)
             self._steering = Steering(None, settings)
         self._steering.limit(allow_emotions, allow_topics)
+        if playground and not self._steering.bot.backend.repeatable:
+            raise InputError("the playground sends each message twice, which this backend forbids")
+        self._page = page() if playground else None
         spends = upstream is None or bool(upstream_key)
         hosts = {host.lower() for host in allow_host}
         self._access = Access(token.encode() if token else None, spends, public, hosts, origins)
@@ -128,8 +133,14 @@ class Proxy:
         if client.path == "/health":
             return await send_whole(client, 200, _JSON, b'{"status":"ok"}')
         try:
-            if holders := self._access.check(client.headers, client.server):
+            self._access.check_place(client.headers, client.server)
+            # A browser cannot send the token for a page. This one holds no data, and asks for it.
+            if self._page and client.method == "GET" and client.path in PAGES:
+                return await send_whole(client, 200, *self._page)
+            if holders := self._access.check_token(client.headers):
                 client.header_list = [h for h in client.header_list if h[0] not in holders]
+            if self._page and client.path == SETTINGS:
+                return await send_whole(client, 200, _JSON, self._settings())
             if client.path == "/metrics":
                 kind = [(b"content-type", CONTENT_TYPE_LATEST.encode())]
                 return await send_whole(client, 200, kind, self._metrics.page())
@@ -147,7 +158,7 @@ class Proxy:
         return self._metrics.record(route, client.status, client.outcome, seconds)
 
     async def _admit(self, client: Connection) -> None:
-        kind = self._route(client)
+        handle = self._route(client)
         if not self._free:
             raise Refusal(503, "overloaded", "too many requests at once", retry_after=1)
         self._free -= 1
@@ -155,14 +166,16 @@ class Proxy:
         try:
             body = await client.body(self._max_body, self._timeout)
             async with client.while_present():
-                await (self._steer(client, kind(body)) if kind else self._pass(client, body))
+                await handle(client, body)
         finally:
             self._free += 1
             self._metrics.in_flight.dec()
 
-    def _route(self, client: Connection) -> type[WireRequest] | None:
-        """The format of a request to steer, or None for one that passes through."""
+    def _route(self, client: Connection) -> Callable[[Connection, bytes], Awaitable[None]]:
+        """What answers a request, given its body."""
         method, path = client.method, client.path
+        if self._page and (method, path) == ("POST", COMPARE):
+            return self._compare
         if _LEAVES_BASE.search(path):
             raise Refusal(400, "invalid_path", "the path must stay below the base URL")
         kind = WIRES.get(path) if method == "POST" else None
@@ -178,19 +191,17 @@ class Proxy:
                 "with a key of its own or safety on, the proxy passes only models and embeddings"
             )
             raise Refusal(403, "path_refused", message)
-        return kind
+        return self._steer if kind else self._pass
 
-    async def _steer(self, client: Connection, wire: WireRequest) -> None:
+    def _fetch(self, client: Connection, wire: WireRequest) -> Fetch:
         source = self._source
-        fetch: Fetch
         if isinstance(source, Served):
-            fetch = partial(source.fetch, wire)
-        else:
+            return partial(source.fetch, wire)
+        return lambda request: _forward(source, client, wire.encode(request))
 
-            def fetch(request: Request) -> AbstractAsyncContextManager[Answer]:
-                return _forward(source, client, wire.encode(request))
-
-        exchange = Exchange(wire, fetch, client)
+    async def _steer(self, client: Connection, body: bytes) -> None:
+        wire = WIRES[client.path](body)
+        exchange = Exchange(wire, self._fetch(client, wire), client)
         try:
             reply = await exchange.run(*self._steering.plan(wire, client.headers))
         except Exception as error:
@@ -209,6 +220,24 @@ class Proxy:
             async for chunk in answer.chunks:
                 await client.write(chunk)
         return await client.write(b"", last=True)
+
+    def _settings(self) -> bytes:
+        """What the playground offers, and what it must ask for."""
+        offers = (self._steering._offers or {}).items()
+        settings = {
+            "offers": {kind: list(names.values()) for kind, names in offers},
+            "chosen": self._steering.bot.condition.parts,
+            "model": self._source.name if isinstance(self._source, Served) else None,
+            "needs_key": not self._access.spends,
+        }
+        return dump(settings)
+
+    async def _compare(self, client: Connection, body: bytes) -> None:
+        wire = ChatRequest(body)
+        client.raw_path = wire.path
+        client.header_list = [h for h in client.header_list if h[0] in FORWARDED]
+        turn, request = self._steering.plan(wire, client.headers)
+        await compare(wire, self._fetch(client, wire), turn, request, client)
 
 
 def _forward(

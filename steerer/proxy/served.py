@@ -61,11 +61,11 @@ class Served:
         self._batcher = Batcher(backend) if backend.batch_size > 1 else None
         # A name tells clients of no folder and no address.
         model = backend.model or backend.name.partition(":")[0]
-        self._name = Path(model).name if Path(model).exists() else model
+        self.name = Path(model).name if Path(model).exists() else model
 
     def models(self, path: str) -> bytes:
         """The list of models, or its one entry."""
-        model = {"id": self._name, "object": "model", "created": 0, "owned_by": "steerer"}
+        model = {"id": self.name, "object": "model", "created": 0, "owned_by": "steerer"}
         return dump({"object": "list", "data": [model]} if path == "/models" else model)
 
     @asynccontextmanager
@@ -77,7 +77,7 @@ class Served:
         request = replace(request, options=self._options(wire.body))
         live = wire.stream and self._bot.turn.live and request.options.get("n", 1) == 1
         identity = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time())}
-        identity["model"] = self._name
+        identity["model"] = self.name
         counted = bool(field(wire.body, "stream_options").get("include_usage"))
         kind = b"text/event-stream" if wire.stream else b"application/json"
         headers = [(b"content-type", kind), (b"cache-control", b"no-cache")]

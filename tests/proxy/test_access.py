@@ -62,7 +62,9 @@ def test_the_operator_may_allow_a_host_and_an_origin(http, start):
 def test_beyond_loopback_a_held_key_needs_a_token():
     def check(token=None, spends=True, public=False):
         headers = {b"host": b"localhost", b"authorization": b"Bearer t"}
-        return Access(token, spends, public, (), ()).check(headers, "192.0.2.1")
+        access = Access(token, spends, public, (), ())
+        access.check_place(headers, "192.0.2.1")
+        return access.check_token(headers)
 
     with pytest.raises(Refusal, match="token"):
         check()
