@@ -52,6 +52,9 @@ class Job:
         self.listener: Listener | None = None
         self._backend = backend
         self._shown = 0
+        self._decoded = ""
+        self._last = slice(0, 0)
+        """The tokens of the last piece of `_decoded`."""
 
     def add(self, token: int) -> bool:
         """Take the next token, and say whether the reply is finished."""
@@ -61,7 +64,7 @@ class Job:
         if token in self._backend.end_tokens:
             self.finish_reason = "stop"
         elif self.stops or self.listener:
-            text, stopped = self._read(self.tokens)
+            text, stopped = self._cut(self._so_far())
             if stopped:
                 self.finish_reason = "stop"
             # Hold back half a character, half a stop string, and white space that may be the last.
@@ -72,19 +75,34 @@ class Job:
 
     def completion(self) -> Completion:
         """The finished reply."""
-        text, *others = (self._read(tokens)[0].rstrip() for tokens in (self.tokens, *self.others))
+        texts = map(self._decode, (self.tokens, *self.others))
+        text, *others = (self._cut(text)[0].rstrip() for text in texts)
         self._show(text)
         usage = Usage(len(self.ids), len(self.tokens) + sum(map(len, self.others)))
         return Completion(
             text, self.finish_reason or "stop", usage, alternatives=tuple(others), raw=self.tokens
         )
 
-    def _read(self, tokens: list[int]) -> tuple[str, bool]:
+    def _so_far(self) -> str:
+        """The reply's text. New tokens are decoded with the last piece, for their spacing."""
+        known = self._decode(self.tokens[self._last])
+        new = self._decode(self.tokens[self._last.start :])[len(known) :]
+        text = self._decoded + new
+        if new and not new.endswith("\ufffd"):
+            self._decoded, self._last = text, slice(self._last.stop, len(self.tokens))
+        return text
+
+    def _decode(self, tokens: list[int]) -> str:
         text: str = self._backend.format.tokenizer.decode(
             [token for token in tokens if token not in self._backend.end_tokens],
             skip_special_tokens=True,
             clean_up_tokenization_spaces=False,
-        ).lstrip()
+        )
+        return text
+
+    def _cut(self, text: str) -> tuple[str, bool]:
+        """The text before the first stop string, and whether there is one."""
+        text = text.lstrip()
         cuts = [at for at in map(text.find, self.stops) if at >= 0]
         return text[: min(cuts, default=None)], bool(cuts)
 
