@@ -223,7 +223,7 @@ class Proxy:
 
     def _settings(self) -> bytes:
         """What the playground offers, and what it must ask for."""
-        offers = (self._steering._offers or {}).items()
+        offers = self._steering.offers.items()
         settings = {
             "offers": {kind: list(names.values()) for kind, names in offers},
             "chosen": self._steering.bot.condition.parts,

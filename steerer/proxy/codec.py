@@ -40,8 +40,8 @@ def read_body(raw: bytes) -> Json:
         body = json.loads(raw)
     except RecursionError:
         raise Refusal(400, "too_deep", too_deep) from None
-    except ValueError:
-        raise Refusal(400, "invalid_json", "the body is not valid, uncompressed JSON") from None
+    except ValueError as error:
+        raise Refusal(400, "invalid_json", f"the body is not valid JSON: {_fault(error)}") from None
     if not isinstance(body, dict):
         raise Refusal(400, "invalid_json", "the body must be a JSON object")
     level: list[Any] = [body]
@@ -55,6 +55,14 @@ def read_body(raw: bytes) -> Json:
         if not level:
             return body
     raise Refusal(400, "too_deep", too_deep)
+
+
+def _fault(error: ValueError) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return str(error) if error.doc else "it is empty"
+    if isinstance(error, UnicodeDecodeError):
+        return f"byte {error.start} is not UTF-8 (a compressed body is not read)"
+    return "a number has too many digits"
 
 
 def field(value: object, name: str) -> Json:

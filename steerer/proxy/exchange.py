@@ -77,6 +77,13 @@ def encoded(headers: Iterable[tuple[str, str]]) -> Headers:
     return [(name.encode(), value.encode()) for name, value in headers]
 
 
+async def completion_of(pieces: AsyncIterator[Piece]) -> Completion:
+    """Read a stream to the completion that ends it."""
+    *_, completion = [piece async for piece in pieces]
+    assert isinstance(completion, Completion)
+    return completion
+
+
 class _NoReply(SteererError):
     """Upstream answered with an error or a redirect, which the client gets as it is."""
 
@@ -144,9 +151,7 @@ class Exchange(BaseBackend):
         return wait(self.acomplete(request))
 
     async def acomplete(self, request: Request) -> Completion:
-        *_, completion = [piece async for piece in self.astream(request)]
-        assert isinstance(completion, Completion)
-        return completion
+        return await completion_of(self.astream(request))
 
     async def astream(self, request: Request) -> AsyncGenerator[Piece, None]:
         if self._going_out:
@@ -158,7 +163,8 @@ class Exchange(BaseBackend):
             if not 200 <= answer.status < 300:
                 raise _NoReply(await answer.read())
             kind = dict(answer.headers).get(b"content-type", b"")
-            streamed = b"event-stream" in kind or (self._wire.stream and b"json" not in kind)
+            whole = b"json" in kind or b"html" in kind
+            streamed = b"event-stream" in kind or (self._wire.stream and not whole)
             relay = call.relay = Relay(self._wire.reply(), streamed=streamed)
             if not streamed:
                 for piece in relay.hear(await answer.read()):

@@ -17,6 +17,7 @@ from steerer.reply import Completion, Reply, Usage
 from steerer.steps import Delta
 
 _A_MOMENT = 3  # deltas
+_NO_JSON = "the upstream's reply is not a JSON object: it was cut short, or the base URL is wrong"
 
 
 @dataclass(slots=True)
@@ -133,8 +134,9 @@ class Relay:
         payload = data_of(raw) if self.streamed else raw
         data = load(payload)
         if not isinstance(data, dict):
-            last = not self.streamed or payload == b"[DONE]"
-            if payload and not last:
+            if not self.streamed:  # no guard could read it, and an SDK would take it for a reply
+                raise Refusal(502, "upstream_malformed", _NO_JSON)
+            if not (last := payload == b"[DONE]") and payload:
                 raise Refusal(502, "upstream_malformed", "the upstream sent an event without JSON")
             return _Event(raw, None), Reading(last=last)
         if not self.streamed:
@@ -201,8 +203,7 @@ class Relay:
             choice.fit(final=True)
         if not self.streamed:
             (event,) = self._events
-            if event.data is None:
-                return event.raw
+            assert event.data is not None
             if filtered:
                 self.wire.mark_filtered(event.data, filtered)
             changed = self.wire.patch_whole(event.data) or event.changed or filtered

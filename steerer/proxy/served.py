@@ -20,7 +20,7 @@ from steerer.protocols import Request
 from steerer.proxy.batcher import Batcher
 from steerer.proxy.chat import ChatReply
 from steerer.proxy.codec import Json, dump, field, write_event
-from steerer.proxy.exchange import Answer
+from steerer.proxy.exchange import Answer, completion_of
 from steerer.proxy.wire import WireRequest
 from steerer.reply import Completion
 
@@ -112,11 +112,9 @@ class Served:
         return self._bot.backend.astream(request)
 
     async def _complete(self, request: Request) -> Completion:
-        if not self._batcher:
-            return await self._bot.backend.acomplete(request)
-        *_, completion = [piece async for piece in self._batcher.answer(request, stream=False)]
-        assert isinstance(completion, Completion)
-        return completion
+        if self._batcher:
+            return await completion_of(self._batcher.answer(request, stream=False))
+        return await self._bot.backend.acomplete(request)
 
 
 async def _chain(first: list[T], rest: AsyncIterator[T] | None = None) -> AsyncIterator[T]:

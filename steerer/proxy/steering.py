@@ -67,7 +67,8 @@ class Steering:
         self._remote = backend is None
         self._policy_for = resolve_policy(settings.get("policy", "instruction"))
         self._turn = functools.lru_cache(maxsize=256)(self._make_turn)
-        self._offers: dict[str, dict[str, str]] | None = None
+        self.offers: dict[str, dict[str, str]] = {}
+        """By kind, the names that a request may choose. Before `limit`, it may give any."""
 
     def limit(self, emotions: Iterable[str] | None, topics: Iterable[str] | None) -> None:
         """Let requests choose only from lists, so that no client's text reaches a prompt."""
@@ -84,7 +85,7 @@ class Steering:
             "topic": [Condition().updated(topic=topic).topic for topic in topics],
             "tone": [],
         }
-        self._offers = {
+        self.offers = {
             kind: {n.casefold(): n for n in (*names, getattr(self.bot.condition, kind)) if n}
             for kind, names in offered.items()
         }
@@ -121,11 +122,11 @@ class Steering:
             if header in headers
         }
         condition = self.bot.condition.updated(**asked)
-        if not asked or self._offers is None:
+        if not (asked and self.offers):
             return condition
         chosen = {}
         for kind, name in condition.parts.items():
-            if name.casefold() not in (offers := self._offers[kind]):
+            if name.casefold() not in (offers := self.offers[kind]):
                 names = ", ".join([*offers.values(), "none"])
                 raise Refusal(
                     400, "not_offered", f"that {kind} is not on offer; choose from: {names}"

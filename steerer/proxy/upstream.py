@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import os
+import re
 import urllib.request
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
@@ -30,6 +32,21 @@ _IDENTITY = frozenset(
 )
 _NOT_RETURNED = _ONE_HOP | {b"alt-svc", b"date"}
 _DECODED = frozenset((b"content-encoding", b"content-length"))
+_CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")  # no server may send these in a header
+_LONGEST_HEADER = 2**16
+
+# The first that fits. An error's own text could quote the URL or the reply.
+_CAUSES = {
+    aiohttp.ClientConnectorDNSError: "the upstream's host name was not found",
+    aiohttp.ClientConnectorCertificateError: "the upstream's TLS certificate is not trusted",
+    aiohttp.ClientSSLError: "TLS with the upstream failed; does it speak https?",
+    aiohttp.ClientProxyConnectionError: "the proxy in HTTPS_PROXY or HTTP_PROXY cannot be reached",
+    aiohttp.ClientHttpProxyError: "the proxy in HTTPS_PROXY refused to connect to the upstream",
+    aiohttp.ClientConnectorError: "cannot connect to the upstream",
+    aiohttp.ClientPayloadError: "the upstream's reply broke off, or cannot be decompressed",
+    aiohttp.ClientResponseError: "the upstream's answer is not valid HTTP",
+    aiohttp.ClientError: "the upstream closed the connection early",
+}
 
 
 class Upstream:
@@ -67,6 +84,7 @@ class Upstream:
                     ),
                     skip_auto_headers=("accept", "content-type", "user-agent"),
                     proxy=self._via,
+                    max_field_size=_LONGEST_HEADER,
                 ),
             )
         return self._open[1]
@@ -95,7 +113,10 @@ class Upstream:
             ) as response:
                 if self._key and response.status == 401:  # its text may quote the key
                     raise Refusal(401, "invalid_api_key", "the upstream refused the proxy's key")
-                returned = [(name.lower(), value) for name, value in response.raw_headers]
+                if not 200 <= response.status < 600:
+                    message = f"the upstream answered with the status {response.status}"
+                    raise Refusal(502, "upstream_malformed", message)
+                returned = [(n.lower(), _CONTROL.sub(b" ", v)) for n, v in response.raw_headers]
                 decoded = "content-encoding" in response.headers
                 returned = _kept(returned, _NOT_RETURNED | _DECODED if decoded else _NOT_RETURNED)
                 yield Answer(response.status, returned, response.content.iter_any())
@@ -103,11 +124,21 @@ class Upstream:
                     # After a stream's last event, its connection can serve again if it ends soon.
                     with suppress(TimeoutError, aiohttp.ClientError):
                         await asyncio.wait_for(response.content.wait_eof(), _LINGER_SECONDS)
+        except aiohttp.ConnectionTimeoutError:
+            message = f"the upstream accepted no connection in {CONNECT_SECONDS} s"
+            raise Refusal(504, "upstream_timeout", message) from None
         except TimeoutError:
-            raise Refusal(504, "upstream_timeout", "the upstream did not answer in time") from None
+            message = f"the upstream was silent for {self._timeout:g} s; see --timeout"
+            raise Refusal(504, "upstream_timeout", message) from None
         except aiohttp.ClientError as error:
-            message = f"the connection to the upstream failed ({type(error).__name__})"
-            raise Refusal(502, "upstream_failed", message) from None
+            raise Refusal(502, "upstream_failed", _cause(error)) from None
+
+
+def _cause(error: aiohttp.ClientError) -> str:
+    cause = next(words for kind, words in _CAUSES.items() if isinstance(error, kind))
+    if type(error) is aiohttp.ClientConnectorError and error.errno:
+        return f"{cause}: {os.strerror(error.errno)}"
+    return cause
 
 
 def _kept(headers: Iterable[tuple[bytes, bytes]], dropped: frozenset[bytes]) -> Headers:

@@ -138,14 +138,17 @@ def test_a_redirect_is_not_followed_and_a_cookie_is_not_kept(start, upstream):
 @pytest.mark.parametrize(
     ("body", "status", "cause"),
     [
-        (b"{", 400, "valid"),
+        (b'{"a": 1,', 400, "valid JSON: Expecting property name"),
+        (b"", 400, "empty"),
+        (b"\x1f\x8b\x08\x08", 400, "byte 1 is not UTF-8"),
+        (b'{"a":' + b"1" * 5000 + b"}", 400, "too many digits"),
         (b"[]", 400, "object"),
         (b'{"a":' + b"[" * 200 + b"]" * 200 + b"}", 400, "200 levels"),
         (b"[" * 100_000, 400, "200 levels"),
         (b" " * (2**17 + 1), 413, "131072 bytes"),
         (iter([b" " * 2**16] * 3), 413, "131072 bytes"),
     ],
-    ids=["broken", "list", "deep", "deeper", "large", "large-chunked"],
+    ids=["broken", "empty", "gzip", "number", "list", "deep", "deeper", "large", "large-chunked"],
 )
 def test_a_bad_body_is_refused(body, status, cause, http, start, upstream):
     answer = http.post(f"{start(max_body_mb=1 / 8)}/v1/responses", content=body)
@@ -174,11 +177,13 @@ def test_requests_past_the_limit_are_refused_until_there_is_room(api, http, star
 
 def test_a_silent_or_absent_upstream_is_named(http, start, upstream):
     upstream.scripts = [Script([], head_after=threading.Event())]
-    assert post(http, start(timeout=0.3)).status_code == 504
+    answer = post(http, start(timeout=0.3))
+    assert (answer.status_code, "silent for 0.3 s" in answer.text) == (504, True)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         answer = post(http, start(f"http://127.0.0.1:{closed.getsockname()[1]}/v1"))
     assert (answer.status_code, answer.json()["error"]["code"]) == (502, "upstream_failed")
+    assert "Connection refused" in answer.text
 
 
 def test_logs_metrics_and_errors_hold_no_text_or_key(http, start, caplog):
