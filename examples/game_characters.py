@@ -1,6 +1,6 @@
-"""Game characters on one model, with moods that change each turn.
+"""Game characters on one local server, with moods that change each turn.
 
-Set OPENAI_MODEL, and OPENAI_API_KEY or (for a local server) OPENAI_BASE_URL.
+Set OPENAI_MODEL and OPENAI_BASE_URL, such as http://127.0.0.1:11434/v1 for Ollama.
 """
 
 import os
@@ -8,17 +8,17 @@ import os
 from steerer import Steerer
 
 bot = Steerer(f"openai:{os.environ['OPENAI_MODEL']}", options={"max_tokens": 80})
-guard = [{"role": "system", "content": "You are Brann, who guards the north gate."}]
+talks = {
+    "Brann": [{"role": "system", "content": "You are Brann, who guards the north gate."}],
+    "Mira": [{"role": "system", "content": "You are Mira, who keeps the inn."}],
+}
 
-for line, mood in [
-    ("Open the gate.", "annoyance"),
-    ("I bring word from the queen.", "surprise"),
-    ("The dragon is right behind me.", "fear"),
+for name, line, mood in [
+    ("Brann", "Open the gate.", "annoyance"),
+    ("Brann", "The dragon is right behind me.", "fear"),
+    ("Mira", "The dragon is gone. Soup for everyone!", "joy"),
 ]:
-    guard.append({"role": "user", "content": line})
-    print(f"You: {line}\nBrann ({mood}): ", end="")
-    with bot.stream(guard, emotion=mood) as stream:
-        for piece in stream:
-            print(piece, end="", flush=True)
-    print()
-    guard.append({"role": "assistant", "content": stream.reply.text})
+    talks[name].append({"role": "user", "content": line})
+    reply = bot.chat(talks[name], emotion=mood)
+    talks[name].append({"role": "assistant", "content": reply.text})
+    print(f"You: {line}\n{name} ({mood}): {reply}")
