@@ -50,10 +50,10 @@ def conversation(rng, size):
     return [*earlier, {"role": "user", "content": text(rng.randint(8, 40))}]
 
 
-def encode(**fields):
+def encode(path="/v1/chat/completions", **fields):
     body = json.dumps({"model": "bench", **fields}).encode()
     head = (
-        "POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\n"
+        f"POST {path} HTTP/1.1\r\nHost: localhost\r\n"
         "Content-Type: application/json\r\n"
         f"Authorization: Bearer {KEY}\r\nContent-Length: {len(body)}\r\n\r\n"
     )

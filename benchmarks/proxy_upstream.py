@@ -1,4 +1,4 @@
-"""An instant Chat Completions server for benchmarks/proxy.py: `python proxy_upstream.py PORT`.
+"""An instant API in the three formats, for the benchmarks: `python proxy_upstream.py PORT`.
 
 Bare sockets and ready bytes, so that it takes little of the CPU that the proxies need.
 """
@@ -45,7 +45,53 @@ _WHOLE = whole(
     | {"choices": [{"index": 0, "message": _MESSAGE, "finish_reason": "stop"}]}
     | {"usage": {"prompt_tokens": 20, "completion_tokens": 20, "total_tokens": 40}}
 )
+_USAGE = {"usage": {"input_tokens": 20, "output_tokens": 20}}
 _crowds = {}
+
+
+def named(*events):
+    lines = (f"event: {e['type']}\ndata: {json.dumps(e)}\n\n".encode() for e in events)
+    return _STREAM + b"".join(b"%x\r\n%s\r\n" % (len(e), e) for e in lines) + b"0\r\n\r\n"
+
+
+def messages():
+    block, end = {"type": "text", "text": "".join(WORDS)}, {"stop_reason": "end_turn"}
+    message = {"id": "msg_1", "type": "message", "role": "assistant", "content": []} | _USAGE
+    deltas = ({"type": "text_delta", "text": word} for word in WORDS)
+    return whole(message | end | {"content": [block]}), named(
+        {"type": "message_start", "message": message},
+        {"type": "content_block_start", "index": 0, "content_block": block | {"text": ""}},
+        *({"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas),
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": end} | _USAGE,
+        {"type": "message_stop"},
+    )
+
+
+def responses():
+    part = {"type": "output_text", "text": "".join(WORDS), "annotations": []}
+    item = {"id": "msg_1", "type": "message", "role": "assistant", "content": [part]}
+    done = {"id": "resp_1", "status": "completed", "instructions": "Joy.", "output": [item]}
+    at = {"item_id": "msg_1", "output_index": 0, "content_index": 0}
+    events = [
+        ("created", {"response": done | {"status": "in_progress", "output": []}}),
+        ("output_item.added", {"output_index": 0, "item": item | {"content": []}}),
+        ("content_part.added", at | {"part": part | {"text": ""}}),
+        *(("output_text.delta", at | {"delta": word}) for word in WORDS),
+        ("output_text.done", at | {"text": part["text"]}),
+        ("content_part.done", at | {"part": part}),
+        ("output_item.done", {"output_index": 0, "item": item}),
+        ("completed", {"response": done | _USAGE}),
+    ]
+    numbered = enumerate({"type": f"response.{kind}"} | fields for kind, fields in events)
+    return whole(done | _USAGE), named(*(e | {"sequence_number": n} for n, e in numbered))
+
+
+_ANSWERS = {
+    b"/v1/chat/completions": (_WHOLE, _STREAMED),
+    b"/v1/messages": messages(),
+    b"/v1/responses": responses(),
+}
 
 
 class Connection(asyncio.Protocol):
@@ -56,6 +102,9 @@ class Connection(asyncio.Protocol):
     def data_received(self, data):
         self.parser.feed_data(data)
 
+    def on_url(self, url):
+        self.url = url
+
     def on_body(self, data):
         self.body += data
 
@@ -65,7 +114,7 @@ class Connection(asyncio.Protocol):
             self.task = asyncio.create_task(self.slowly(json.loads(body)))
         else:
             streamed = b'"stream":true' in body or b'"stream": true' in body
-            self.transport.write(_STREAMED if streamed else _WHOLE)
+            self.transport.write(_ANSWERS[self.url][streamed])
 
     async def slowly(self, request):
         """Repeat the user's words, but only once `crowd` such streams are open together."""
