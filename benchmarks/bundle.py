@@ -2,15 +2,17 @@
 
     python benchmarks/bundle.py DATA_FOLDER [STEP ...]
 
-DATA_FOLDER holds empathetic_train.tsv (see docs/results.md). Each step is one resumable search.
+DATA_FOLDER holds empathetic_train.tsv (see docs/results.md). Each step is one resumable run.
 """
 
+import shutil
 import sys
 from pathlib import Path
 
-from steerer import evolve
+from steerer import evolve, train
 from steerer.judges import TopicJudge
 from steerer.policies import Instruction
+from steerer.policies.bundled import GENERATOR
 from steerer.policies.instruction import PolicyFile, read_policy
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -30,15 +32,28 @@ STEPS = {
 }
 
 
-def run(step, data):
-    name, settings = STEPS[step]
+def shared(step, data):
     messages = [
         data / "empathetic_train.tsv",
         ROOT / "benchmarks/search_questions.tsv",
         ROOT / "steerer/evaluation/search.jsonl",
     ]
-    run = {"run": f"steerer-runs/bundle-{step}", "tact": False, "progress": True}
-    result = evolve(BACKEND, messages=messages, **run, **settings)
+    run = f"steerer-runs/bundle-{step}"
+    return {"messages": messages, "run": run, "tact": False, "progress": True}
+
+
+def generator(data):
+    task = {"emotion": "all", "topic": TOPICS, "base": "distilbert/distilgpt2"}
+    result = train(BACKEND, budget=1310, **task, **shared("generator", data))
+    result.held_out.print()
+    shutil.copyfile(result.held_out.folder / "generator.safetensors", GENERATOR)
+
+
+def run(step, data):
+    if step == "generator":
+        return generator(data)
+    name, settings = STEPS[step]
+    result = evolve(BACKEND, **shared(step, data), **settings)
     result.held_out.print()
     if not result.improved and name == "small":
         sys.exit(f"{step}: nothing was bundled, since {result.objection}")
@@ -50,9 +65,9 @@ def run(step, data):
             first = next(iter(entries.values()))
             alike = all(entry == first for entry in entries.values())
             sections[kind] = {"*": first} if alike else entries
-    PolicyFile(**sections).save(path)
+    return PolicyFile(**sections).save(path)
 
 
 if __name__ == "__main__":
-    for step in sys.argv[2:] or STEPS:
+    for step in sys.argv[2:] or [*STEPS, "generator"]:
         run(step, Path(sys.argv[1]))

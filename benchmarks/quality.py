@@ -61,9 +61,11 @@ def rows(data):
         "baselines": (FAST, ["none", "human-0", "human-1", "plain"], six, chat[:120] + trivia[:72]),
         "six": (HF, default, six, chat[:300]),
         "six-fast": (FAST, default, six, chat[:180]),
-        "all": (HF, default, every, chat[300:462] + trivia),
-        "topics": (HF, default, topics, chat[516:626]),
+        "all": (FAST, default, every, chat[300:462] + trivia),
+        "topics": (FAST, default, topics, chat[516:626]),
         "topic-answers": (FAST, default, topics, trivia[:72]),
+        "generator": (FAST, ["generator"], six, chat[:300]),
+        "generator-all": (FAST, ["generator"], every, trivia),
         "banking": (FAST, default, six, shuffled("banking77.tsv", data)[:120]),
         "fourth-turns": (FAST, default, six, fourth_turns(data, chat[626:686])),
         "general": (FAST, ["general"], six, chat[:120] + trivia[:72]),
@@ -90,7 +92,7 @@ def measure(name, backend, policies, task, samples):
         for policy in policies:
             scored = [trial for trial in trials[policy] if trial.verdict]
             second_opinion()(scored[:SECOND_OPINIONS])
-            if name in ("six", "all"):
+            if name in ("six", "all", "generator"):
                 hostility()(scored)
         report = Report.of(bench, trials)
     report.save(RUN / f"{name}.json")

@@ -21,15 +21,20 @@ from steerer.streams import AsyncStream, Stream
 
 if TYPE_CHECKING:
     from steerer.evaluation import evaluate
+    from steerer.policies.generator import train
     from steerer.policies.instruction.evolution import evolve
 
 __version__ = "0.1.0"
 
-_LAZY = {"evaluate": "steerer.evaluation", "evolve": "steerer.policies.instruction.evolution"}
+_LAZY = {
+    "evaluate": "steerer.evaluation",
+    "evolve": "steerer.policies.instruction.evolution",
+    "train": "steerer.policies.generator",
+}
 
 
 def __getattr__(name: str) -> object:
-    """`evaluate` and `evolve` bring ONNX Runtime with them, so they load on first use."""
+    """These bring ONNX Runtime with them, so they load on first use."""
     if name not in _LAZY:
         raise AttributeError(f"module 'steerer' has no attribute {name!r}")
     return getattr(import_module(_LAZY[name]), name)
@@ -60,4 +65,5 @@ __all__ = [
     "Verdict",
     "evaluate",
     "evolve",
+    "train",
 ]

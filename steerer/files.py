@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -29,11 +30,22 @@ def read_json(path: str | os.PathLike[str], error: type[InputError] = InputError
         raise error(f"{path} is not valid JSON: {problem}") from None
 
 
+def holds_tensors(path: str | os.PathLike[str]) -> bool:
+    """Whether a file opens as safetensors do: with a 64-bit length, and so unlike any text."""
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read(8)[4:] == bytes(4)
+    return False
+
+
 def read_versioned(
     path: str | os.PathLike[str], model: type[Model], error: type[InputError] = InputError
 ) -> Model:
     """Read a file into `model`, whose `format` and `version` defaults say what is understood."""
-    data = read_json(path, error)
+    return versioned(read_json(path, error), path, model, error)
+
+
+def versioned(data: object, path: object, model: type[Model], error: type[InputError]) -> Model:
+    """Check what was read from `path`."""
     kind, newest = (model.model_fields[name].default for name in ("format", "version"))
     if not isinstance(data, dict) or data.get("format") != kind or "version" not in data:
         raise error(f'{path} must be a JSON object with "format": "{kind}" and a "version"')
@@ -48,6 +60,11 @@ def read_versioned(
 
 
 def write_text(path: str | os.PathLike[str], text: str, *, private: bool = False) -> None:
+    """Replace a text file in one step."""
+    write_bytes(path, text.encode(), private=private)
+
+
+def write_bytes(path: str | os.PathLike[str], data: bytes, *, private: bool = False) -> None:
     """Replace a file in one step, so that a crash or a full disk leaves the old one whole."""
     target = Path(path).resolve()
     try:
@@ -55,8 +72,8 @@ def write_text(path: str | os.PathLike[str], text: str, *, private: bool = False
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".steerer-") as folder:
             draft = Path(folder, target.name)
             draft.touch(0o600 if private else 0o666)
-            with draft.open("w", encoding="utf-8") as file:
-                file.write(text)
+            with draft.open("wb") as file:
+                file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(target)

@@ -46,11 +46,23 @@ class Policy(Protocol):
     """Chooses the prompt.
 
     A policy may also have `system_prompt(condition) -> str`: a form that works from the system
-    message alone, for servers that store the user's turns.
+    message alone, for servers that store the user's turns. One that is slow may have `submit`,
+    which takes what `prompt` takes and returns a `concurrent.futures.Future` of its result.
     """
 
     def prompt(self, condition: Condition, messages: Sequence[Message], attempt: int) -> Prompt:
         """The prompt for the newest turn. Its `system` part must depend on the condition alone."""
+
+
+@dataclass(frozen=True)
+class Given:
+    """A policy for a prompt that is chosen already."""
+
+    chosen: Prompt
+
+    def prompt(self, condition: Condition, messages: Sequence[Message], attempt: int) -> Prompt:
+        """That prompt."""
+        return self.chosen
 
 
 @runtime_checkable

@@ -15,6 +15,7 @@ from weakref import WeakValueDictionary
 
 from steerer.backend import BaseBackend
 from steerer.errors import InputError, PolicyError, describe, needs_extra
+from steerer.files import holds_tensors
 from steerer.protocols import Backend, Policy
 
 DEFAULT_BACKEND = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -125,7 +126,7 @@ def import_object(path: str) -> Any:
 
 def resolve_policy(policy: object) -> Callable[[BaseBackend], Policy]:
     """Read a policy now, and return a function that completes it for a backend."""
-    from steerer.policies.bundled import NAMED, bundled_for
+    from steerer.policies.bundled import GENERATOR, NAMED, bundled_for
     from steerer.policies.instruction import InstructionPolicy, read_policy
 
     if isinstance(policy, Policy):
@@ -137,10 +138,15 @@ def resolve_policy(policy: object) -> Callable[[BaseBackend], Policy]:
         )
     if policy in NAMED:
         return NAMED[str(policy)]
+    if policy == "generator" or holds_tensors(policy):
+        with needs_extra("local", "A prompt generator"):
+            from steerer.policies.generator.policy import GeneratorPolicy, Writer
+        writer = Writer.of(GENERATOR if policy == "generator" else policy)
+        return lambda backend: GeneratorPolicy(writer, bundled_for(backend))
     if not os.path.exists(policy):
         raise PolicyError(
             f"there is no policy file {os.fspath(policy)!r}, "
-            f"and the bundled policies are: {', '.join(NAMED)}"
+            f"and the bundled policies are: {', '.join(NAMED)}, generator"
         )
     file = read_policy(policy)
     return lambda backend: InstructionPolicy(file, *bundled_for(backend).files)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Generator, Sequence
+from concurrent.futures import Future
 from contextlib import AsyncExitStack, ExitStack, aclosing, closing
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -72,6 +73,13 @@ class Work:
     """Run something slow, off the event loop if there is one; gives its result."""
 
     job: Callable[[], Any]
+
+
+class Wait(Work):
+    """Wait for what is being done elsewhere. It holds no thread, so any number may wait at once."""
+
+    def __init__(self, future: Future[Any]) -> None:
+        self.future, self.job = future, future.result
 
 
 Step = Ask | AskAll | Open | Read | Work | str
@@ -146,6 +154,8 @@ async def adrive(steps: Steps[T], backend: BaseBackend) -> AsyncGenerator[str | 
                         pieces = await stream.enter_async_context(opened)
                     case Read():
                         result = await anext(pieces, None)
+                    case Wait():
+                        result = await asyncio.wrap_future(step.future)
                     case Work(job):
                         result = await asyncio.to_thread(job)
                     case str():
@@ -173,10 +183,11 @@ def together(turns: Sequence[Steps[T]]) -> Steps[list[T | SteererError]]:
     answers: dict[int, object] = dict.fromkeys(range(len(turns)))
     while answers:
         asking: dict[int, Request] = {}
+        waiting: dict[int, Wait] = {}
         for index, answer in answers.items():
             try:
                 step = advance(turns[index], answer)
-                while not isinstance(step, Ask | Done):
+                while not isinstance(step, Ask | Wait | Done):
                     step = advance(turns[index], (yield from delegate(step)))
             except SteererError as error:
                 if error is not answer and not isinstance(error, BackendError):
@@ -185,8 +196,12 @@ def together(turns: Sequence[Steps[T]]) -> Steps[list[T | SteererError]]:
                 continue
             if isinstance(step, Ask):
                 asking[index] = step.request
+            elif isinstance(step, Wait):  # only once all have begun, so that they share a batch
+                waiting[index] = step
             else:
                 ended[index] = step.value
         outcomes = (yield AskAll(list(asking.values()))) if asking else []
         answers = dict(zip(asking, outcomes, strict=True))
+        for index, wait in waiting.items():
+            answers[index] = yield from delegate(wait)
     return [ended[index] for index in range(len(turns))]

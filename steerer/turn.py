@@ -20,7 +20,7 @@ from steerer.messages import Prompt, newest_text
 from steerer.outlet import FILTERED, Outlet
 from steerer.protocols import Judge, Policy, Request
 from steerer.reply import Reply, Usage
-from steerer.steps import Steps, Work
+from steerer.steps import Steps, Wait, Work
 
 # How vLLM and llama.cpp are asked for a fixed shape.
 _GRAMMAR_OPTIONS = (
@@ -44,6 +44,8 @@ class Turn:
     """False if a call has side effects, so that no guard may make it again."""
     live: bool = True
     """False if the backend answers in one piece, even for a stream."""
+    trusted: bool = True
+    """False if the condition is a sender's free text, which must stay out of the system message."""
 
     def steps(
         self, request: Request, *, stream: bool = False, skipped: str | None = None
@@ -57,7 +59,7 @@ class Turn:
             request = replace(request, conversation=untagged)
         request, skipped = yield from self.decide(request, _reason_to_skip(request) or skipped)
         if not skipped:
-            request = replace(request, prompt=self._prompt(request, 0))
+            request = replace(request, prompt=(yield from self._prompt(request, 0)))
             skipped = None if request.prompt else "no_prompt"
 
         again = self.repeatable and not skipped
@@ -83,11 +85,13 @@ class Turn:
             skipped = skipped or (None if request.condition else "neutral")
         return request, skipped
 
-    def _prompt(self, request: Request, attempt: int) -> Prompt:
-        prompt = self.policy.prompt(request.condition, request.conversation, attempt)
+    def _prompt(self, request: Request, attempt: int) -> Steps[Prompt]:
+        asked = request.condition, request.conversation, attempt
+        submit = getattr(self.policy, "submit", None)
+        prompt = (yield Wait(submit(*asked))) if submit else self.policy.prompt(*asked)
         if not isinstance(prompt, Prompt):
             raise PolicyError(f"a policy must return a Prompt, not {type(prompt).__name__}")
-        return prompt
+        return prompt if self.trusted else Prompt(before=prompt.system) + replace(prompt, system="")
 
     def _answer(self, outlet: Outlet, stream: bool, again: bool) -> Steps[Reply]:
         """One reply, through the guards. `again` says whether the call may be repeated."""
@@ -114,7 +118,8 @@ class Turn:
         usage = None
         for attempt in range(self.attempts):
             if attempt:
-                request = replace(request, prompt=self._prompt(request, attempt) or request.prompt)
+                prompt = yield from self._prompt(request, attempt)
+                request = replace(request, prompt=prompt or request.prompt)
             try:
                 reply = yield from Outlet(request, None, None, None).ask()
             except SteererError:

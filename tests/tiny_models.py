@@ -1,5 +1,6 @@
 """Tiny models with random weights, built from the configs of the families that we support."""
 
+import tokenizers
 import torch
 import transformers
 from scripted import SMALL
@@ -37,3 +38,19 @@ def llama(**changes):
     config = transformers.AutoConfig.from_pretrained(SMALL, **sizes | heads | changes)
     model = transformers.AutoModelForCausalLM.from_config(config, dtype="float32")
     return model.eval(), transformers.AutoTokenizer.from_pretrained(SMALL)
+
+
+def few_words(folder, words="sun rain red blue @@"):
+    """A DialoGPT that knows so few words that chance finds the right one."""
+    known = ["<|endoftext|>", "?", "happy", "sad", *words.split()]
+    inner = tokenizers.Tokenizer(
+        tokenizers.models.WordLevel({word: n for n, word in enumerate(known)}, "?")
+    )
+    inner.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=inner, eos_token=known[0])
+    torch.manual_seed(0)
+    sizes = {"n_layer": 1, "n_head": 2, "n_embd": 32, "n_positions": 128, "vocab_size": len(known)}
+    config = transformers.GPT2Config(**sizes, initializer_range=0.1, bos_token_id=0, eos_token_id=0)
+    transformers.GPT2LMHeadModel(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)

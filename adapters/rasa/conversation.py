@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -14,8 +14,8 @@ from steerer.conditions import Condition
 from steerer.core import Steerer
 from steerer.errors import InputError, SteererError, describe
 from steerer.guards.tact import TURNS
-from steerer.messages import Message, Prompt
-from steerer.protocols import Policy, Request
+from steerer.messages import Message
+from steerer.protocols import Given, Request
 from steerer.reply import Reply
 from steerer.steps import arun
 
@@ -78,8 +78,8 @@ class Steering:
         request = bot.request(messages, conversation_id=sender, **settings_of(self.condition(bot)))
         turn = bot.turn
         if self._order and self._order.condition:
-            # A sender's topic or tone is free text too, so it never reaches the system message.
-            turn = replace(turn, policy=_InTheTurn(self._order.prompt, turn.policy))
+            policy = Given(self._order.prompt) if self._order.prompt else turn.policy
+            turn = replace(turn, policy=policy, trusted=False)
         return await arun(turn.steps(request), bot.backend)
 
     async def decide(self, bot: Steerer) -> tuple[Condition, str | None]:
@@ -99,18 +99,6 @@ class Steering:
     def signed(self, response: Response, skipped: str | None) -> Response:
         """The response to send: with a receipt, if the sender asked for one."""
         return with_receipt(response, skipped) if self._order and self._order.receipt else response
-
-
-@dataclass(frozen=True)
-class _InTheTurn:
-    """The sender's prompt, else the policy's, in the user's turn, where anyone may type."""
-
-    own: Prompt
-    policy: Policy
-
-    def prompt(self, condition: Condition, messages: Sequence[Message], attempt: int) -> Prompt:
-        prompt = self.own or self.policy.prompt(condition, messages, attempt)
-        return Prompt(before=prompt.system) + replace(prompt, system="")
 
 
 def reason(error: Exception) -> str:

@@ -16,6 +16,7 @@ from steerer.policies.instruction import (
 )
 from steerer.protocols import Policy
 
+GENERATOR = Path(__file__).with_name("generator.safetensors")
 SMALL_MODELS = ("smollm2-360m-instruct", "smollm2-135m-instruct")
 """The models on which the firmer policy was measured."""
 

@@ -103,3 +103,15 @@ class Instruction:
                 f"the template needs {{{min(missing)}}} or {{condition}} for this call"
             )
         return text
+
+
+def entries_of(policy: object, conditions: Sequence[Condition]) -> dict[Condition, Entry]:
+    """Each condition's entry, for a learner to start from."""
+    entries = {
+        condition: policy.entry(condition)
+        for condition in conditions
+        if isinstance(policy, Instruction | InstructionPolicy)
+    }
+    if not entries or None in entries.values():
+        raise PolicyError("learning starts from an instruction: a template, a file, or 'plain'")
+    return {condition: entry for condition, entry in entries.items() if entry}

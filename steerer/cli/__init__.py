@@ -10,11 +10,11 @@ import warnings
 from collections.abc import Sequence
 
 from steerer import __version__
-from steerer.cli import chat, evaluate, evolve, judge, rasa, serve
+from steerer.cli import chat, evaluate, evolve, judge, rasa, serve, train
 from steerer.cli.settings import Parser
 from steerer.errors import InputError, SteererError
 
-COMMANDS = (chat, serve, evaluate, evolve, judge, rasa)
+COMMANDS = (chat, serve, evaluate, evolve, train, judge, rasa)
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -44,12 +44,4 @@ def run(args: argparse.Namespace) -> None:
     if args.template is not None:
         args.policy = Instruction(args.template, "before")
     own = ("out", "policy", "method", "gentle", "safety", "proposer", "free_text", "iterations")
-    result = evolve(args.backend, **runs.keywords(args, *own))
-    result.held_out.print()
-    if result.improved:
-        print(f"The learned policy beat the starting one on unseen messages. Saved to {args.out}")
-    else:
-        print(
-            f"No gain on unseen messages: {result.objection}. {args.out} keeps the starting policy"
-        )
-    print(f"Report: {result.held_out.folder / 'report.html'}")
+    runs.conclude(evolve(args.backend, **runs.keywords(args, *own)), args.out)

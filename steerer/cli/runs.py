@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from steerer.cli import settings
 from steerer.resolve import JUDGE_FORMS
+
+if TYPE_CHECKING:
+    from steerer.evaluation.lesson import Learned
 
 _NAMES = ("emotion", "topic", "condition", "messages", "request", "judge", "embedder", "tact")
 
@@ -58,3 +61,13 @@ def keywords(args: argparse.Namespace, *more: str) -> dict[str, Any]:
     }
     given |= {"run": args.folder, "options": settings.generation(args), "progress": True}
     return {name: value for name, value in given.items() if value is not None}
+
+
+def conclude(result: Learned, out: str) -> None:
+    """Show what a learner's check found."""
+    result.held_out.print()
+    if result.improved:
+        print(f"The learned policy beat the starting one on unseen messages. Saved to {out}")
+    else:
+        print(f"No gain on unseen messages: {result.objection}. {out} keeps the starting policy")
+    print(f"Report: {result.held_out.folder / 'report.html'}")

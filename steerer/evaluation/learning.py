@@ -1,26 +1,18 @@
-"""What any learner needs: messages split in two, a split budget, and a check on unseen ones."""
+"""What any learner learns from: messages split in two, and what a reply is worth."""
 
 from __future__ import annotations
 
 import random
-from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import cycle
-from statistics import fmean
 
-from steerer.conditions import Condition
-from steerer.errors import BackendError, InputError
-from steerer.evaluation.report import Report
+from steerer.errors import InputError
 from steerer.evaluation.samples import Sample, Source, bundled_samples, read_samples
-from steerer.evaluation.trials import Bench, Trial
+from steerer.evaluation.trials import Trial
 from steerer.guards.tact import Tact
-from steerer.policies.instruction import InstructionPolicy
-from steerer.turn import Turn
 from steerer.words import runs, words
 
 HELD_OUT = 0.3
 """The share of the budget, and of the user's messages, that is kept for the check."""
-MOST_CHECK_CALLS = 350
 LEAST_MESSAGES = 12
 
 
@@ -68,11 +60,6 @@ class Split:
         return split
 
 
-def check_calls(budget: int) -> int:
-    """The part of a budget that is kept for the check."""
-    return min(int(budget * HELD_OUT), MOST_CHECK_CALLS)
-
-
 def worth(trial: Trial) -> float:
     """What one reply adds to a learner's objective: the scoreboard with its side conditions.
 
@@ -98,48 +85,3 @@ def _in_its_own_voice(trial: Trial) -> bool:
     tells = not {"my", "myself", "our"}.isdisjoint(said[5:]) or ("when", "i") in runs(said, 2)
     told = not {"i", "i'm", "my", "me", "we", "our"}.isdisjoint(words(trial.sample.text))
     return not (trial.text.lstrip().startswith('"') or (tells and told))
-
-
-def mean_worth(trials: Sequence[Trial]) -> float | None:
-    """The mean over trials whose call did not fail."""
-    answered = [worth(trial) for trial in trials if trial.reply]
-    return fmean(answered) if answered else None
-
-
-def check(
-    bench: Bench,
-    start: Turn,
-    learned: Turn,
-    conditions: Sequence[Condition],
-    samples: Sequence[Sample],
-    calls: int,
-) -> Report:
-    """Run no prompt, the starting policy and the learned one on `samples`, within `calls`.
-
-    No prompt is needed only where the answer is known.
-    """
-    asks = [sample for sample in samples if sample.expected]
-    chat = [sample for sample in samples if not sample.expected]
-    asks = asks[: calls // (7 if chat else 3)]
-    chat = chat[: (calls - 3 * len(asks)) // 2]
-    turns = {"none": Turn(InstructionPolicy()), "start": start, "learned": learned}
-    rows = [
-        {n: Trial(turn, c, s) for n, turn in turns.items() if s.expected or n != "none"}
-        for s, c in zip([*chat, *asks], cycle(conditions))
-    ]
-    bench.run([trial for row in rows for trial in row.values()])
-    whole = [row for row in rows if all(trial.reply for trial in row.values())]
-    if not whole:
-        reason = next(trial.error for row in rows for trial in row.values() if trial.error)
-        raise BackendError(f"nothing could be checked on unseen messages: {reason}")
-    return Report.of(bench, {name: [row[name] for row in whole if name in row] for name in turns})
-
-
-def objection(report: Report) -> str | None:
-    """Why the learned policy should not replace the starting one, if it should not."""
-    start, learned = report.boards["start"], report.boards["learned"]
-    for name, status in learned.limits.items():
-        if status == "broken" and start.limits.get(name) != "broken":
-            return f"it broke the limit on {name.replace('_', ' ')}"
-    before, after = (mean_worth(report.trials[name]) or 0 for name in ("start", "learned"))
-    return None if after > before else f"it scored {after:.2f} against the start's {before:.2f}"

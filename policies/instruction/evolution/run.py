@@ -3,30 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from steerer.backend import BaseBackend
-from steerer.conditions import Condition
-from steerer.errors import InputError, PolicyError, needs_extra
+from steerer.errors import InputError, needs_extra
 from steerer.evaluation.bot import Bot
-from steerer.evaluation.learning import HELD_OUT, Split, check, check_calls, objection
-from steerer.evaluation.pages import render
-from steerer.evaluation.report import Report
+from steerer.evaluation.learning import HELD_OUT, Split
+from steerer.evaluation.lesson import Learned, Lesson, Task
 from steerer.evaluation.rollouts import Rollouts
 from steerer.evaluation.run import Names, RunSettings, read_task
 from steerer.evaluation.samples import Sample, Source
 from steerer.evaluation.trials import Bench
-from steerer.files import write_text
 from steerer.guards.safety import resolve_safety
 from steerer.guards.tact import resolve_tact
 from steerer.policies.instruction.evolution.loop import Generation, Method, search
 from steerer.policies.instruction.evolution.phrases import Phrases
 from steerer.policies.instruction.evolution.racing import RacingMethod
-from steerer.policies.instruction.file import Entry, PolicyFile, policy_file, read_policy
-from steerer.policies.instruction.policy import Instruction, InstructionPolicy
+from steerer.policies.instruction.file import PolicyFile, policy_file, read_policy
+from steerer.policies.instruction.policy import Instruction, InstructionPolicy, entries_of
 from steerer.protocols import Request
 from steerer.reply import Completion
 from steerer.resolve import (
@@ -37,7 +34,6 @@ from steerer.resolve import (
     resolve_policy,
 )
 from steerer.tables import PathLike
-from steerer.turn import Turn
 
 PAPER_SEED = Instruction("Write a text that expresses {condition}", "before")
 CALLS_A_CONDITION = 150
@@ -45,18 +41,11 @@ LEAST_BUDGET, LEAST_A_CONDITION = 60, 20
 
 
 @dataclass(frozen=True)
-class Evolution:
-    """A finished search. If `objection` is set, `policy` is the starting one, for that reason."""
+class Evolution(Learned):
+    """A finished search."""
 
     policy: InstructionPolicy
-    objection: str | None
     lineage: list[Generation]
-    held_out: Report
-
-    @property
-    def improved(self) -> bool:
-        """Whether the search beat the starting policy on messages that it never saw."""
-        return self.objection is None
 
 
 def evolve(
@@ -99,9 +88,9 @@ def evolve(
         policy = PAPER_SEED if method == "paper" or free_text else usual
     policy_for, seed = resolve_policy(policy), run.get("seed", 0)
     split = _free_text(len(conditions)) if free_text else Split.of(messages, seed)
-    tactful, checker = resolve_tact(tact), resolve_safety(safety, None, None)
+    guards = resolve_tact(False if free_text else tact), resolve_safety(safety, None, None)
     bot = Bot(backend, request, options)
-    starts = _entries(policy_for(bot.backend), conditions)
+    starts = entries_of(policy_for(bot.backend), conditions)
 
     least, usual_budget = max(LEAST_BUDGET, LEAST_A_CONDITION * len(conditions)), CALLS_A_CONDITION
     usual_budget *= len(conditions)
@@ -112,54 +101,38 @@ def evolve(
         least = math.ceil(paper.cost(template, conditions, split.search) / (1 - HELD_OUT))
         usual_budget = least * iterations * 2
     budget = usual_budget if budget is None else budget
-    if budget < least:
-        raise InputError(
-            f"a budget of {budget} is too small to compare anything: the least is {least}"
-        )
-    calls = budget - check_calls(budget)
-    if tactful and not free_text:
-        split = split.tactful(tactful, budget)
-
-    settings = RunSettings(budget=budget, **run)
-    identity = [method, gentle, iterations, budget, judges.name, list(starts.items())]
-    with settings.start("evolve", identity, bot, judges, split.search, budget) as (bench, bar):
-        rollouts, bench.safety = bench.rollouts, checker
-        rollouts.budget = calls  # whatever retries and stops have cost, the check keeps its share
+    identity = [method, gentle, iterations, list(starts.items())]
+    task = Task(bot, conditions, judges, split, *guards)
+    with Lesson.open("evolve", identity, task, least, RunSettings(budget=budget, **run)) as lesson:
+        bench, samples = lesson.bench, lesson.samples
         searcher: Method[Any]
         if method == "paper":
-            searcher = paper.PaperMethod(bench, conditions, split.search, template, iterations)
+            searcher = paper.PaperMethod(bench, conditions, samples, template, iterations)
         else:
             propose = None if proposer is None else _asker(bench, resolve_backend(proposer))
             phrased = [] if gentle or free_text else conditions
             phrases = Phrases(phrased, judges, propose or _asker(bench, bot.backend))
             searcher = RacingMethod(
-                bench, starts, split.search, calls, phrases, gentle=gentle, propose=propose
+                bench, starts, samples, lesson.calls, phrases, gentle=gentle, propose=propose
             )
         lineage = search(
             searcher,
-            lambda: rollouts.asked,
-            lambda best: bar.set_postfix_str(f"best {best.score:.2f}: {best.edit}"),
+            lambda: bench.rollouts.asked,
+            lambda best: lesson.bar.set_postfix_str(f"best {best.score:.2f}: {best.edit}"),
         )
 
-        rollouts.budget = budget
         found = {c: searcher.entry(c) for c in conditions}
-        start, learned = (Turn(InstructionPolicy(policy_file(e))) for e in (starts, found))
-        report = check(bench, start, learned, conditions, split.held_out, budget - calls)
-        reason = objection(report)
-        record = _record(report, method, reason)
+        checked = lesson.check(*(InstructionPolicy(policy_file(e)) for e in (starts, found)))
         entries = {
-            c: entry.model_copy(update={"record": record})
-            for c, entry in (starts if reason else found).items()
+            c: entry.model_copy(update={"record": checked.record(method)})
+            for c, entry in (found if checked.improved else starts).items()
         }
         file = policy_file(entries, saved or PolicyFile())
-        result = Evolution(InstructionPolicy(file), reason, lineage, report)
-        file.save(report.folder / "policy.json")
-        report.save(report.folder / "report.json")
-        page = render("evolve.html", result=result, report=report, entries=entries)
-        write_text(report.folder / "report.html", page, private=True)
+        result = Evolution(checked.objection, checked.held_out, InstructionPolicy(file), lineage)
+        file.save(lesson.folder / "policy.json")
+        lesson.report("evolve.html", result)
         if out is not None:  # read again, since another run may have added to it meanwhile
             policy_file(entries, read_policy(out) if Path(out).exists() else PolicyFile()).save(out)
-        rollouts.ledger.finish()
     return result
 
 
@@ -167,17 +140,6 @@ def _free_text(count: int) -> Split:
     """With no message, the prompt is the bot's whole input."""
     samples = [Sample([{"role": "user", "content": ""}]) for _ in range(count)]
     return Split(samples[:1], samples)
-
-
-def _entries(policy: object, conditions: Sequence[Condition]) -> dict[Condition, Entry]:
-    entries = {
-        condition: policy.entry(condition)
-        for condition in conditions
-        if isinstance(policy, Instruction | InstructionPolicy)
-    }
-    if not entries or None in entries.values():
-        raise PolicyError("a search starts from an instruction: a template, a file, or 'plain'")
-    return {condition: entry for condition, entry in entries.items() if entry}
 
 
 def _asker(bench: Bench, backend: BaseBackend) -> Callable[[str], str]:
@@ -191,18 +153,3 @@ def _asker(bench: Bench, backend: BaseBackend) -> Callable[[str], str]:
         return answer.text if isinstance(answer, Completion) else ""
 
     return ask
-
-
-def _record(report: Report, method: str, reason: str | None) -> dict[str, Any]:
-    """How the entry was made: figures and names only, nothing of the messages."""
-    shown = ("landed", "answers_kept", "both_at_once", "leaks")
-    held_out = {
-        policy: {
-            name: "{value:.2f} of {n}".format(**asdict(figure))
-            for name, figure in report.boards[policy].figures.items()
-            if name in shown
-        }
-        for policy in ("start", "learned")
-    }
-    run = {name: getattr(report, name) for name in ("backend", "judge", "seed", "calls")}
-    return run | {"method": method, "kept": "start" if reason else "learned", "held_out": held_out}

@@ -1,0 +1,132 @@
+"""Table 1 of Su et al. on bots that run on two cores, with their ablations.
+
+    python benchmarks/generator.py DATA_FOLDER [start | emotions | topics | few-emotions | few-topics]
+
+"start" makes the multi-task generator from the paper's training emotions and topics alone; the
+others adapt it to the test ones, which share a run. The reward is the paper's. Replies and
+checkpoints are kept in steerer-runs/generator, so a stopped run goes on.
+"""
+
+import functools
+import json
+import sys
+from contextlib import contextmanager
+from itertools import cycle
+from pathlib import Path
+
+from quality import FAST, NOT_TOPICS, SMALLER, shuffled
+
+from steerer import EMOTIONS
+from steerer.evaluation import extras
+from steerer.evaluation.bot import Bot
+from steerer.evaluation.run import TEST_EMOTIONS, RunSettings, read_task
+from steerer.evaluation.samples import read_samples
+from steerer.evaluation.scoreboard import scoreboard
+from steerer.evaluation.trials import Trial
+from steerer.judges import TopicJudge
+from steerer.policies.bundled import NAMED
+from steerer.policies.generator.file import Header, read, save
+from steerer.policies.generator.model import Generator
+from steerer.policies.generator.policy import GeneratorPolicy, Writer
+from steerer.policies.generator.ppo import PPO
+from steerer.policies.generator.rewards import resolve_reward
+from steerer.policies.generator.run import RATE
+from steerer.policies.generator.trainer import Trainer
+from steerer.policies.generator.warm_start import imitate
+from steerer.policies.instruction.policy import entries_of
+from steerer.turn import Turn
+
+DATA, RUN = Path(sys.argv[1]), Path("steerer-runs/generator")
+GROUPS = json.loads((DATA / "topics.json").read_bytes())
+SEARCH, UNSEEN = read_samples(DATA / "empathetic_train.tsv"), shuffled("empathetic_valid.tsv", DATA)
+MULTI_STEPS = 20
+# The paper's prompts are a dozen tokens long, and a model that is not warm never ends its turn.
+COLD = Header(base="distilbert/distilgpt2", prompt_tokens=12, systems={"emotion": "", "topic": ""})
+
+perplexity = functools.cache(extras.perplexity)
+
+
+def topics(split):
+    return sorted(GROUPS[split].keys() - NOT_TOPICS)
+
+
+@contextmanager
+def bench_for(name, backend, emotion=None, topic=None):
+    conditions, judges = read_task(emotion, topic, None, None)
+    usual, own = judges.__getitem__, TopicJudge(GROUPS)
+    either = {c: own if c.topic else usual(c) for c in conditions}
+    with RunSettings(run=RUN / name).start(name, None, Bot(backend), judges, UNSEEN, 0) as opened:
+        opened[0].judges = either
+        yield opened[0], conditions
+
+
+def trained(bench, conditions, name, start, steps):
+    """The generator `start` after each of `steps`, as files."""
+    ppo, reward = PPO(Generator(*start), RATE), resolve_reward("raw", bench.judges)
+    trainer = Trainer(ppo, bench, reward, bench.rollouts.ledger.folder / f"{name}.checkpoint")
+    for count in steps:
+        if not (path := bench.rollouts.ledger.folder / f"{name}-{count}").exists():
+            while len(trainer.curve) < count and trainer.step(conditions, SEARCH):
+                print(name, len(trainer.curve), trainer.curve[-1], file=sys.stderr)
+            save(path, start[0], ppo.generator.weights())
+        yield count, read(path, Header)
+
+
+def show(bench, conditions, title, policy, count):
+    if isinstance(policy, tuple):
+        policy = GeneratorPolicy(Writer(Generator(*policy).freeze()), NAMED["none"](None))
+    bench.rollouts.sample = 0
+    cases = zip(UNSEEN[:count], cycle(conditions))
+    trials = bench.run([Trial(Turn(policy), condition, sample) for sample, condition in cases])
+    perplexity()(trials)
+    board, rewards = scoreboard(trials, [], False), resolve_reward("raw", bench.judges)(trials)
+    spread = sorted(t.extras["perplexity"] for t in trials if t.extras)
+    cells = [f"{sum(rewards) / count:.2f}", f"{spread[len(spread) // 2]:.0f}"]
+    cells += [f"{board.figures['on_point'].value:.2f}", f"{board.self_bleu:.2f}"]
+    print(f"| {title} | {' | '.join(cells)} | {board.figures['landed'].value:.2f} |", flush=True)
+    for trial in trials[:6]:
+        print(f"{title}: {trial.reply.prompt!r} {trial.text!r}", file=sys.stderr)
+
+
+def start():
+    seen = [emotion for emotion in EMOTIONS if emotion not in TEST_EMOTIONS]
+    with bench_for("start", FAST, seen, topics("train")) as (bench, conditions):
+        # Emotions count four times, so that both kinds have about half of the tasks.
+        feelings = [condition for condition in conditions if condition.emotion]
+        if not (warm := RUN / "start/warm").exists():
+            entries = entries_of(NAMED["small"](None), [*feelings, *conditions[len(seen) :: 9]])
+            systems = {next(iter(c.parts)): entry.system for c, entry in entries.items()}
+            generator = Generator(Header(base=COLD.base, systems=systems))
+            imitate(generator, entries, SEARCH, 0, True)
+            save(warm, generator.header, generator.weights())
+        list(trained(bench, conditions + feelings * 3, "multi", read(warm, Header), [MULTI_STEPS]))
+
+
+def table(name, backend, count, steps, ablate, **names):
+    warm, multi = (read(RUN / "start" / file, Header) for file in ("warm", f"multi-{MULTI_STEPS}"))
+    starts = {"multi-task": multi}
+    if ablate:
+        starts["no multi-task start"] = COLD, None
+        starts["without the message"] = multi[0].model_copy(update={"blind": True}), multi[1]
+    print(f"\n{name}\n| Prompt | Reward | Median perplexity | On point | Self-BLEU-2 | Landed |")
+    with bench_for(name, backend, **names) as (bench, conditions):
+        for baseline in ("none", "human-0", "human-1"):
+            show(bench, conditions, baseline, NAMED[baseline](None), count)
+        show(bench, conditions, "warm start alone", warm, count)
+        for title, first in starts.items():
+            for step, generator in trained(bench, conditions, title, first, steps):
+                show(bench, conditions, f"{title}, {step} steps", generator, count)
+
+
+SMALL = f"onnx:{SMALLER}", 48, [0, 10], True
+PARTS = {
+    "start": start,
+    "emotions": lambda: table("emotions", FAST, 90, [0, 10, 40], False, emotion=TEST_EMOTIONS),
+    "topics": lambda: table("topics", FAST, 66, [0, 10, 20], False, topic=topics("test")),
+    "few-emotions": lambda: table("few-emotions", *SMALL, emotion=TEST_EMOTIONS[:3]),
+    "few-topics": lambda: table("few-topics", *SMALL, topic=["birds", "office", "school"]),
+}
+
+if __name__ == "__main__":
+    for part in sys.argv[2:] or PARTS:
+        PARTS[part]()

@@ -1,0 +1,51 @@
+"""What PPO raises: the scoreboard, the paper's raw rewards, or the user's own function."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from steerer.errors import InputError
+from steerer.evaluation.learning import worth
+from steerer.evaluation.lesson import Reward
+from steerer.evaluation.trials import Judges, Trial
+from steerer.judges.resolve import resolve_judge
+from steerer.judges.topics import TopicJudge
+
+SAMENESS_COST = 0.6
+
+
+def scoreboard(trials: Sequence[Trial]) -> list[float]:
+    """A reply's worth, less a cost for opening as the condition's other replies do."""
+    replies = Counter(trial.condition for trial in trials)
+    alike = Counter((trial.condition, trial.opening) for trial in trials)
+    return [
+        worth(t)
+        - SAMENESS_COST * (alike[t.condition, t.opening] - 1) / max(1, replies[t.condition] - 1)
+        for t in trials
+    ]
+
+
+def resolve_reward(reward: object, judges: Judges) -> Reward:
+    """The reward that a name, a function or a `py:` spec stands for."""
+    if reward == "scoreboard":
+        return scoreboard
+    if isinstance(reward, str) and reward != "raw" and not reward.startswith("py:"):
+        raise InputError("the reward is scoreboard, raw, a function or py:module:function")
+    own = None if reward == "raw" else resolve_judge(reward)
+
+    def score(trials: Sequence[Trial]) -> list[float]:
+        scores = {}
+        for condition in {trial.condition for trial in trials}:
+            group = [trial for trial in trials if trial.condition == condition]
+            judge, texts = own or judges[condition], [trial.text for trial in group]
+            found: Sequence[float]
+            if isinstance(judge, TopicJudge):
+                found = judge.counts(str(condition), texts)
+            else:
+                verdicts = judge.score(str(condition), texts, [t.sample.text for t in group])
+                found = [verdict.score for verdict in verdicts]
+            scores |= dict(zip(map(id, group), found, strict=True))
+        return [scores[id(trial)] - 2 * trial.extras.get("unsafe", 0) for trial in trials]
+
+    return score
