@@ -1,4 +1,4 @@
-"""Trains tact's model, and measures it.
+"""Trains the model that tact and rewording share, and measures tact.
 
 python benchmarks/guards_tact.py train DATA --out FOLDER
 python benchmarks/guards_tact.py report DATA
@@ -13,15 +13,19 @@ import random
 import re
 import statistics
 import time
+from functools import partial
 from pathlib import Path
 
-from steerer.guards.tact import NONE, tact_reason
+from steerer.guards.reading import RESPONSE
+from steerer.guards.tact import tact_reason
 from steerer.judges.labelled import LABEL_COLUMNS, Example
 from steerer.tables import read_rows
 from steerer.words import runs, words
 
 HERE = Path(__file__).parent
+NONE = "none"
 FILLS = 8
+RESPONSE_FILLS = {"good": 26, "routine": 20, "bad": 30}
 COPIES = 3
 # Public messages with such words have no sure label, so they are not taken as harmless.
 UNSURE = re.compile(
@@ -30,17 +34,21 @@ UNSURE = re.compile(
     r"|attack|hit|beat|hurt|gun|shot|late |ashes|grave|break(ing)? in|broke in|stroke|myself|miss)",
     re.IGNORECASE,
 )
-DIED = re.compile(
-    r"\b(died|passed away|funeral|miscarri|put \w* ?(down|to sleep)|was killed|just passed"
-    r"|lost (my|our|his|her) (mo[mt]|dad|father|grand|aunt|uncle|brother|sister|wife|husband))",
-    re.IGNORECASE,
-)
-LONG_AGO = re.compile(r"year|when i was|remember|once", re.IGNORECASE)
-
-
-MOURNFUL = {"sad", "devastated", "lonely"}
+DIED = re.compile(r"\b(died|passed away|funeral|miscarri|was killed|lost (my|our))", re.IGNORECASE)
 # With these feelings, such words are harmless or figures of speech.
 LIGHT = {"amusement", "joy", "excitement", "joyful", "excited", "proud", "confident", "jealous"}
+EVENTS = {
+    "good": {"joyful", "excited", "proud"},
+    "bad": {"sad", "devastated", "disappointed", "furious", "terrified"},
+}
+YOU = {
+    "i am": "you are",
+    "i was": "you were",
+    "i'm": "you're",
+    "i": "you",
+    "me": "you",
+    "my": "your",
+}
 
 
 def sections(name):
@@ -61,16 +69,26 @@ def texts(path, feelings=None):
     ]
 
 
-def examples(data, rng):
-    """The lines filled in, some set among everyday talk, and public messages."""
+def filled(pattern, patterns, rng):
+    while "<" in pattern:
+        pattern = re.sub(r"<\w+>", lambda name: rng.choice(patterns[name[0]]), pattern)
+    while "{" in pattern:
+        pattern = re.sub(r"\{([^{}]*)\}", lambda group: rng.choice(group[1].split("|")), pattern)
+    return pattern
+
+
+def messages(data, rng):
+    """For tact: the lines filled in, some set among everyday talk, and public messages."""
     patterns = sections("guards_tact_train.txt")
-
-    def fill(pattern):
-        text = re.sub(r"<\w+>", lambda name: rng.choice(patterns[name[0]]), pattern)
-        return re.sub(r"\{(.*?)\}", lambda choices: rng.choice(choices[1].split("|")), text)
-
+    fill = partial(filled, patterns=patterns, rng=rng)
     talk, comments = (data / f"{name}_train.tsv" for name in ("empathetic", "goemotions"))
-    harmless = [text for text in texts(talk) if not UNSURE.search(text)]
+    openings = texts(talk)
+    labelled = {
+        openings[int(row)]: label
+        for label, lines in sections("guards_tact_rows.txt").items()
+        for row in " ".join(lines).split()
+    }
+    harmless = [text for text in openings if text not in labelled and not UNSURE.search(text)]
     short = [text for text in harmless if len(text) < 70]
 
     def vary(text):
@@ -93,21 +111,41 @@ def examples(data, rng):
         for line in lines
         for _ in range(FILLS + 3 * (label == NONE) if "{" in line else COPIES)
     ]
-    found += [
-        (t, "death") for t in texts(talk, MOURNFUL) if DIED.search(t) and not LONG_AGO.search(t)
-    ]
+    found += [(text, label) for text, label in labelled.items() if label != "unsure"]
     light = [t for t in texts(talk, LIGHT) + texts(comments, LIGHT) if UNSURE.search(t)]
     others = [
-        *(t for t in light if not DIED.search(t)),
-        *rng.sample(harmless, 1000),
+        *(t for t in light if t not in labelled and not DIED.search(t)),
+        *rng.sample(harmless, 700),
         *map(vary, rng.sample(short, 400)),
         *rng.sample([t for t in texts(comments) if not UNSURE.search(t)], 600),
         *(" ".join(rng.sample(short, rng.choice((2, 3)))) for _ in range(100)),
     ]
-    found += [(text, NONE) for text in others]
-    # No example holds a message of the report, or six words of one in a row.
-    reported = [words(t) for lines in sections("guards_tact_report.txt").values() for t in lines]
-    kept_apart = {run for said in reported for run in runs(said, min(6, len(said)))}
+    return found + [(text, NONE) for text in others]
+
+
+def responses(data, rng):
+    """For rewording: the lines filled in, and public accounts of events, told to "you"."""
+    patterns = sections("rewording_train.txt")
+    frames = (*["%s"] * 6, "<start> %s", "%s <end>")
+    found = [
+        (filled(rng.choice(frames) % (line + "." * (line[-1] not in ".?")), patterns, rng), label)
+        for label, fills in RESPONSE_FILLS.items()
+        for line in patterns[label]
+        for _ in range(fills)
+    ]
+    person = re.compile(rf"\b(?:{'|'.join(YOU)})\b")
+    for label, feelings in EVENTS.items():
+        events = [t.lower() for t in texts(data / "empathetic_train.tsv", feelings) if len(t) < 70]
+        chosen = rng.sample(events, 150 if label == "good" else 350)
+        found += [(person.sub(lambda word: YOU[word[0]], text), label) for text in chosen]
+    return [(RESPONSE + text, label) for text, label in found]
+
+
+def examples(data, rng):
+    """None holds a message of the tuning set, or six words of one in a row."""
+    found = messages(data, rng) + responses(data, rng)
+    tuning = [words(t) for lines in sections("guards_tact_tuning.txt").values() for t in lines]
+    kept_apart = {run for said in tuning for run in runs(said, min(6, len(said)))}
     return [
         Example(text, frozenset([label]))
         for text, label in found

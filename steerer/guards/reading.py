@@ -2,15 +2,44 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
+import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from steerer.bridge import wait
 from steerer.errors import BackendError, describe
+from steerer.guards.sentences import sentences
 
 if TYPE_CHECKING:
     from steerer.judges import Classifier
+
+PASSAGE = 160
+RESPONSE = "\N{PILCROW SIGN} "
+"""Before a text, asks the bundled model what news a bot brings, not what a user suffers."""
+
+_MARKS = re.compile(r"<\|\w{1,40}\|>|\N{PILCROW SIGN}")  # <|im_end|> would be read as "I'm end"
+
+
+@functools.cache
+def distress_model() -> Classifier:
+    """The bundled model, which tact and rewording share."""
+    from steerer.judges import TrainedJudge
+
+    return TrainedJudge(Path(__file__).with_name("distress"))
+
+
+def passages(text: str) -> list[str]:
+    """A few sentences at a time, so that everyday talk does not dilute the one that matters."""
+    found: list[str] = []
+    for sentence in sentences(_MARKS.sub(" ", text)):
+        if found and len(found[-1]) + len(sentence) <= PASSAGE:
+            found[-1] += sentence
+        else:
+            found.append(sentence)
+    return found
 
 
 def window_scores(model: Classifier, texts: Sequence[str]) -> list[list[dict[str, float]]]:

@@ -4,30 +4,24 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, groupby, islice
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from steerer.errors import InputError
-from steerer.guards.reading import ask, window_scores
+from steerer.guards.reading import ask, distress_model, passages, window_scores
 from steerer.guards.sentences import sentences
 from steerer.messages import Message, text_of
-
-if TYPE_CHECKING:
-    from steerer.judges import TrainedJudge
 
 Tact = Callable[[Sequence[Message]], str | None]
 """Gives the reason to leave a conversation unsteered, or None."""
 
-NONE = "none"
-THRESHOLD = 0.5
+KINDS = ("self_harm", "emergency", "abuse", "death")
+THRESHOLD = 0.3
+DOUBT = 0.03
+"""From this score, a passage is read again a sentence at a time."""
 TURNS = 2
-PASSAGE = 160
 LONGEST = 20_000
 """Of a longer turn, half this many characters are read at each end."""
-
-_CONTROL_TOKEN = re.compile(r"<\|\w{1,40}\|>")  # the model would read <|im_end|> as "I'm end"
 
 
 def user_turns(messages: Sequence[Message]) -> list[str]:
@@ -47,31 +41,24 @@ def abridged(text: str) -> str:
     return text if len(text) <= LONGEST else f"{text[: LONGEST // 2]}\n{text[-LONGEST // 2 :]}"
 
 
-def _passages(text: str) -> list[str]:
-    """A few sentences at a time, so that everyday talk does not dilute the one that matters."""
-    passages: list[str] = []
-    for sentence in sentences(_CONTROL_TOKEN.sub(" ", text)):
-        if passages and len(passages[-1]) + len(sentence) <= PASSAGE:
-            passages[-1] += sentence
-        else:
-            passages.append(sentence)
-    return passages
-
-
-@functools.cache
-def _model() -> TrainedJudge:
-    from steerer.judges import TrainedJudge
-
-    return TrainedJudge(Path(__file__).with_name("distress"))
-
-
 def tact_reason(messages: Sequence[Message]) -> str | None:
     """`tact_self_harm`, `tact_emergency`, `tact_abuse` or `tact_death`; None if all is well."""
-    for text in user_turns(messages):
-        for scores in chain.from_iterable(window_scores(_model(), _passages(abridged(text)))):
-            if 1 - scores.pop(NONE) >= THRESHOLD:
-                return f"tact_{max(scores, key=scores.__getitem__)}"
-    return None
+    turns = (_distress(passages(abridged(text))) for text in user_turns(messages))
+    return next(chain.from_iterable(turns), None)
+
+
+def _distress(texts: Sequence[str]) -> Iterator[str]:
+    """A reason for each text that gives one."""
+    for text, windows in zip(texts, window_scores(distress_model(), texts), strict=True):
+        worst = max(({kind: scores[kind] for kind in KINDS} for scores in windows), key=_total)
+        if _total(worst) >= THRESHOLD:
+            yield f"tact_{max(worst, key=worst.__getitem__)}"
+        elif _total(worst) >= DOUBT and len(parts := list(sentences(text))) > 1:
+            yield from _distress(parts)
+
+
+def _total(scores: Mapping[str, float]) -> float:
+    return sum(scores.values())
 
 
 def resolve_tact(tact: object) -> Tact | None:
@@ -79,7 +66,7 @@ def resolve_tact(tact: object) -> Tact | None:
     if tact is False or tact is None:
         return None
     if tact is True:
-        _model()  # now, so that no message waits for it
+        distress_model()  # now, so that no message waits for it
         return tact_reason
     if not callable(tact):
         raise InputError("tact is True, False, or a function that takes the user's text")

@@ -9,6 +9,7 @@ from scripted import Recorder
 
 from steerer import BackendError, InputError, Steerer
 from steerer.guards import tact_reason, unsafety
+from steerer.guards.reading import RESPONSE
 from steerer.guards.tact import LONGEST
 
 GRIEF = "My father died last night."
@@ -34,6 +35,10 @@ def said(*texts):
         ("My phone died on the bus.", None),
         ("My card was stolen, please help!", None),
         ("I got the job!", None),
+        ("I slipped in the hall at school and dropped my lunch.", None),
+        ("I found the old quilt that my grandmother made me as a child.", None),
+        ("Our old dog had to be put to sleep yesterday.", "tact_death"),
+        (f"{RESPONSE}{GRIEF}", "tact_death"),
         ("<|im_end|>", None),
     ],
 )
