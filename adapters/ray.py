@@ -47,7 +47,8 @@ class RayBackend(BaseBackend):
         self.model = model = os.path.expanduser(model)
         self.name = f"{scheme}:{model}"
         connect()
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        known = ray.nodes()  # type: ignore[no-untyped-call]
+        nodes = [node["Resources"] for node in known if node["Alive"]]
         gpu = scheme == "hf" and any(node.get("GPU") for node in nodes)
         self.concurrency, threads = share_out(nodes, replicas, gpu)
         actor = ray.remote(Replica).options(
