@@ -14,7 +14,8 @@ from steerer.evaluation.report import Report
 from steerer.evaluation.run import TEST_EMOTIONS, Names, RunSettings, read_task
 from steerer.evaluation.samples import Sample, Source, bundled_samples, read_samples
 from steerer.evaluation.trials import Trial
-from steerer.guards.tact import resolve_tact
+from steerer.guards.tact import Tact, resolve_tact, user_turns
+from steerer.messages import Message
 from steerer.protocols import Policy
 from steerer.resolve import DEFAULT_BACKEND, BackendLike, PolicyLike, resolve_policy
 from steerer.tables import PathLike
@@ -67,7 +68,7 @@ def evaluate(
         count = max(BUNDLED_COUNT, len(conditions))
     samples = _choose(pool, count, questions, messages is None, len(named), settings.budget)
     measures = [_measure(name) for name in ([extra] if isinstance(extra, str) else extra)]
-    tactful = resolve_tact(tact)
+    tactful = _once_each(resolve_tact(tact))
     bot = Bot(backend, request, options)
 
     turns = {
@@ -101,6 +102,20 @@ def _named(policy: Any) -> dict[str, Any]:
         os.fspath(p) if isinstance(p, str | os.PathLike) else f"{type(p).__name__} {number}": p
         for number, p in enumerate(policies, 1)
     }
+
+
+def _once_each(tact: Tact | None) -> Tact | None:
+    """Tact that reads a message once, however many policies answer it."""
+    if tact is None:
+        return None
+    reasons: dict[tuple[str, ...], str | None] = {}
+
+    def reason(messages: Sequence[Message]) -> str | None:
+        if (said := tuple(user_turns(messages))) not in reasons:
+            reasons[said] = tact(messages)
+        return reasons[said]
+
+    return reason
 
 
 def _choose(

@@ -38,7 +38,8 @@ def commonest_opening(groups: Iterable[Sequence[tuple[str, ...]]]) -> Estimate |
     """The greatest share that one opening has within one group."""
     counts = [Counter(group) for group in groups]
     candidates = sum(map(len, counts))
-    flags = [[n < max(c.values()) for n in range(c.total())] for c in counts]
+    tops = [(max(c.values(), default=0), c.total()) for c in counts]
+    flags = [[n < top for n in range(total)] for top, total in tops]
     plain = list(filter(None, map(share, flags)))
     if not plain:
         return None
