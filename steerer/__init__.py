@@ -1,5 +1,6 @@
 """Make any chatbot reply with a chosen emotion or topic, by adding a learned prompt."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
     from steerer.policies.instruction.evolution import evolve
 
 __version__ = "0.1.0"
+
+# ONNX Runtime reports its use to Microsoft unless this is set before its import.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _LAZY = {
     "evaluate": "steerer.evaluation",

@@ -69,7 +69,7 @@ _SPECS: dict[str, tuple[str, Callable[[str], BaseBackend]]] = {
     "ray": ("SPEC", _ray),
     "py": ("module:function", _python),
 }
-_LOCAL = ("hf", "onnx")
+_LOCAL = ("hf", "onnx", "ray")
 SPEC_FORMS = ", ".join(f"{scheme}:{form}" for scheme, (form, _) in _SPECS.items())
 JUDGE_FORMS = "emotion, FOLDER, hf:NAME, topics[:FILE], entailment[:NAME], py:module:function"
 
@@ -104,7 +104,7 @@ def _from_spec(spec: str) -> BaseBackend:
     if scheme not in _SPECS or not target:
         raise InputError(f"a backend spec is one of: {SPEC_FORMS}")
     backend = _loaded.get(spec) or _SPECS[scheme][1](target)
-    if scheme in _LOCAL and not os.path.exists(target):  # a folder's model may have changed
+    if scheme in _LOCAL and not os.path.exists(target.rpartition(":")[2]):  # a folder may change
         _loaded[spec] = backend
     return backend
 

@@ -32,7 +32,10 @@ def test_the_wheel_holds_every_file_and_runs_without_torch(tmp_path):
     program = """
 import sys
 sys.modules["torch"] = sys.modules["transformers"] = None
+import os
+os.environ.pop("ORT_DISABLE_TELEMETRY", None)
 import steerer
+assert os.environ["ORT_DISABLE_TELEMETRY"] == "1" and "onnxruntime" not in sys.modules
 reply = steerer.Steerer(lambda text: text, emotion="joy", judge="emotion").chat("I am so happy")
 print(steerer.__file__, reply.steered, reply.score > 0.5)
 """

@@ -70,7 +70,7 @@ class Rollouts(BaseBackend):
         ]
         size = self._backend.batch_size * BATCHES_AT_ONCE if self._backend.batch_size > 1 else 1
         if self.budget is not None:  # a stop loses the calls in flight, so keep them few
-            size = min(size, max(1, self.budget // 8))
+            size = min(size, max(1, self.budget // (8 * self.concurrency)))
         chunks = [dict(todo[at : at + size]) for at in range(0, len(todo), size)]
 
         stopping = threading.Event()
