@@ -1,6 +1,6 @@
 """Table 1 of Su et al. on bots that run on two cores, with their ablations.
 
-    python benchmarks/generator.py DATA_FOLDER [start | emotions | topics | few-emotions | few-topics]
+    python benchmarks/generator.py DATA_FOLDER [PART ...]
 
 "start" makes the multi-task generator from the paper's training emotions and topics alone; the
 others adapt it to the test ones, which share a run. The reward is the paper's. Replies and

@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import os
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -65,17 +66,26 @@ def write_text(path: str | os.PathLike[str], text: str, *, private: bool = False
 
 
 def write_bytes(path: str | os.PathLike[str], data: bytes, *, private: bool = False) -> None:
-    """Replace a file in one step, so that a crash or a full disk leaves the old one whole."""
+    """Replace a file in one step."""
+    with drafted(path) as draft:
+        draft.touch(0o600 if private else 0o666)
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+
+
+@contextmanager
+def drafted(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Where to make a file or folder that then takes the place of `path`.
+
+    A crash or a full disk leaves the old one whole.
+    """
     target = Path(path).resolve()
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".steerer-") as folder:
-            draft = Path(folder, target.name)
-            draft.touch(0o600 if private else 0o666)
-            with draft.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
+            yield (draft := Path(folder, target.name))
             draft.replace(target)
     except OSError as problem:
         raise InputError(f"cannot write {path}: {problem.strerror}") from None

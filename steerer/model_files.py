@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import os
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 from steerer.errors import BackendError, InputError
+from steerer.files import drafted
 
 
 def model_file(name: str, file: str) -> Path:
@@ -37,11 +37,9 @@ def converted(name: str, recipe: str, convert: Callable[[Path], None]) -> Path:
     folder = cache / f"{Path(name).name}-{recipe}-{digest}"
     if not folder.exists():
         try:
-            cache.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=cache) as scratch:
-                convert(draft := Path(scratch, "draft"))
-                draft.rename(folder)
-        except OSError as error:
+            with drafted(folder) as draft:
+                convert(draft)
+        except InputError:
             if not folder.exists():  # else another process was first
-                raise InputError(f"cannot write {folder}: {error.strerror}") from None
+                raise
     return folder

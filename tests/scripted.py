@@ -21,3 +21,7 @@ def broken(text):
 
 def dull(text):
     return "Hm."
+
+
+def sunny(text):
+    return "I am so happy!" if text.startswith("sun") else "It is a table."

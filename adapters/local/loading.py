@@ -20,6 +20,13 @@ def best_device() -> str:
     return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
+def fast_in_halves(device: str) -> bool:
+    """Whether a kind of device multiplies bfloat16 in hardware."""
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 @contextmanager
 def loading(name: str) -> Iterator[None]:
     """Explain a model that does not load. Downloads show progress; reading weights does not."""

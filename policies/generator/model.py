@@ -17,7 +17,7 @@ import transformers
 from torch.nn.utils.rnn import pad_sequence
 from transformers.pytorch_utils import Conv1D
 
-from steerer.adapters.local.loading import load_model, load_tokenizer
+from steerer.adapters.local.loading import fast_in_halves, load_model, load_tokenizer
 from steerer.conditions import ADJECTIVES, Condition
 from steerer.errors import PolicyError
 from steerer.messages import Prompt
@@ -59,7 +59,8 @@ class Generator:
             self._adapted: Any = peft.get_peft_model(model, config).eval()
         self._body, self._head = model.base_model, model.get_output_embeddings()
         self.device, self.width = model.device, self._head.in_features
-        self.halves = _fast_in_halves(self.device)
+        self.halves = fast_in_halves(self.device.type)
+        """Whether it trains in bfloat16. Its output layer never does: GPT-2's logits are large."""
         self.adapter = {n: p for n, p in self._adapted.named_parameters() if p.requires_grad}
         if weights is not None:
             self.load(weights)
@@ -175,13 +176,6 @@ class Generator:
     def _padded(self, rows: Sequence[Tokens], side: str) -> torch.Tensor:
         tensors = [torch.tensor(row) for row in rows]
         return pad_sequence(tensors, batch_first=True, padding_side=side).to(self.device)
-
-
-def _fast_in_halves(device: torch.device) -> bool:
-    """Whether to train in bfloat16. The output layer never is: GPT-2's logits are too large."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def _saved(name: str) -> str:

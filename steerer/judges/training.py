@@ -7,7 +7,6 @@ import io
 import logging
 import math
 import random
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,8 +17,9 @@ import transformers
 from onnxruntime.quantization import quantize_dynamic
 from torch.nn.utils.rnn import pad_sequence
 
-from steerer.adapters.local.loading import best_device, load_model, load_tokenizer
+from steerer.adapters.local.loading import best_device, fast_in_halves, load_model, load_tokenizer
 from steerer.errors import InputError
+from steerer.files import drafted
 from steerer.judges.classifier import JudgeFile, TrainedJudge
 from steerer.judges.encoder import Windows
 from steerer.judges.labelled import Example
@@ -68,7 +68,6 @@ def train_judge(
         raise InputError(f"{out} exists already; remove it, or choose another folder")
     if epochs < 1 or rate <= 0:
         raise InputError("epochs and rate must be above zero")
-    out.parent.mkdir(parents=True, exist_ok=True)
 
     torch.manual_seed(seed)
     encoder = load_model(transformers.AutoModel, base, "cpu", attn_implementation="eager")
@@ -95,13 +94,12 @@ def train_judge(
 
 def save_judge(network: torch.nn.Module, tokenizer_json: str, file: JudgeFile, out: Path) -> None:
     """Write a network from token ids to logits, in int8, as the new folder `out`."""
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".steerer-") as scratch:
-        draft = Path(scratch, "judge")
+    with drafted(out) as draft:
         draft.mkdir()
-        _export(network.cpu().eval(), Path(scratch, "float.onnx"), draft / "model.onnx")
+        _export(network.cpu().eval(), scratch := draft / "float.onnx", draft / "model.onnx")
+        scratch.unlink()
         (draft / "tokenizer.json").write_text(tokenizer_json, encoding="utf-8")
         (draft / "judge.json").write_text(file.model_dump_json(indent=2) + "\n", encoding="utf-8")
-        draft.replace(out)
 
 
 def _batches(lengths: list[int], epochs: int, chance: random.Random) -> list[list[int]]:
@@ -127,7 +125,7 @@ def _fit(
     network.to(device).train()
     # Both save time on a CPU: the word vectors are half the weights, and few change in a step.
     network.encoder.get_input_embeddings().requires_grad_(False)
-    halves = device == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    halves = device == "cpu" and fast_in_halves(device)
     targets = targets.to(device)
     share = targets.mean(0).clamp(max=0.999)
     weight = ((1 - share) / share) ** RARE_WEIGHT
