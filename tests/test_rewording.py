@@ -126,6 +126,9 @@ def test_an_instruction_does_not_become_an_offer():
         "Your balance is -$20.",
         "Your order arrived, and it is horribly ruined.",
         "Your application is {status}.",
+        "Your card is approved with a limit of $5.",
+        "The earliest appointment is in 5 months.",
+        "Please clear your desk by Friday.",
     ],
 )
 def test_bad_or_unclear_news_gets_no_pleasure_and_costs_no_call(text, emotion):
@@ -160,6 +163,8 @@ def test_bad_news_may_be_regretted_with_its_refusal_intact():
         ('/inform{"device":"pc"}', {}, "not_prose"),
         ('{"order": "shipped"}', {}, "not_prose"),
         ("Su reembolso fue rechazado.", {"emotion": "surprise"}, "not_english"),
+        ("Konto gesperrt.", {}, "not_english"),
+        ("Abgelehnt.", {}, "not_english"),
     ],
 )
 def test_what_cannot_be_reworded_is_returned_with_the_reason(text, options, skipped):

@@ -1,20 +1,16 @@
 """What kind of news a response brings, from its English wording.
 
-No list holds every misfortune, so pleasure needs more than the lack of a bad sign: a response
-must keep to the everyday words of customer service (a question or a favourable sentence may have
-one other), and the emotion judge must hear no distress in it.
+A list knows the plain words of misfortune, and the bundled model reads for the rest. Pleasure needs
+both to find nothing, and the model to be sure.
 """
 
 from __future__ import annotations
 
-import functools
-import json
 import re
-from pathlib import Path
 from typing import Literal
 
-from steerer.judges import EmotionJudge
-from steerer.words import words
+from steerer.guards.reading import RESPONSE, distress_model, passages, window_scores
+from steerer.guards.sentences import sentences
 
 News = Literal["good", "routine", "unclear", "bad"]
 
@@ -66,70 +62,19 @@ _HARMLESS = re.compile(
     _any_of("no_(?:extra_|additional_)?(?:cost|charge|fees?) no_problem no_worries"), re.IGNORECASE
 )
 
-_GOOD = re.compile(
-    _any_of("""
-    approved accepted confirmed booked reserved granted succe(?:ss|ed)* complete completed finished
-    shipped dispatched delivered arrived on_(?:its|their|the)_way out_for_delivery on_time
-    will_arrive arrives ships ready activated active live verified unlocked restored resolved fixed
-    repaired renewed upgraded refunded credited reimbursed waived paid placed processed received
-    went_through set_up checked_in registered enrolled subscribed created saved updated reset
-    published scheduled earned won passed qualif(?:y|ied) eligible in_stock free bonus reward*
-    cashback discount* congratulations welcome good_news great_news
-    (?:refund|replacement|voucher|gift|ticket|receipt)s?_.{0,40}(?:sent|issued|emailed)
-    """),
-    re.IGNORECASE,
-)
-
-# What a response is about may be anything: a link, a slot, a name, a code, or "your thing".
-_THING = re.compile(
-    r"\S*[\d@/]\S*|\{[^{}]*\}|(?<=[\w,] )(?:[DM][rs]s?\. )?[A-Z][\w-]*|\b[Yy]our [a-z-]+"
-    r"|\b(?:Your|The|Our|An?)(?: [\w-]+){1,3}?(?= (?:is|are|was|were|has|have|will|for|of)\b)"
-    r"|^[A-Z][a-z]+(?=,| (?:is|has|will)\b)"
-)
-
-_ENGLISH = re.compile(
-    _any_of("""
-    the you your we our is are has have been and to of for it this that what which how can please
-    with from at by not before after hello thanks goodbye sorry order payment
-    """),
-    re.IGNORECASE,
-)
-
-_DISTRESS = (
-    *("anger", "annoyance", "disappointment", "disapproval", "disgust", "embarrassment"),
-    *("fear", "grief", "nervousness", "remorse", "sadness"),
-)
-_MOST_DISTRESS = 0.1  # the sum of those probabilities; for most good news it is under 0.03
+_AMOUNT_SLOT = re.compile(r"(?<=[$€£])\{[^{}]*\}")
+_SURE = 0.9
 
 
 def news_in(text: str) -> News:
     """The worst that a response may mean for its reader."""
     if _BAD.search(_HARMLESS.sub("free", text)):
         return "bad"
-    good = False
-    for sentence in SENTENCE_END.split(text):
-        asks, favourable = "?" in sentence, bool(_GOOD.search(sentence))
-        strange = sum(not _is_everyday(word) for word in words(_THING.sub(" ", sentence)))
-        if strange > (1 if asks or favourable else 0):
-            return "unclear"
-        good |= favourable and not asks
-    (scores,) = EmotionJudge().scores([text])
-    if sum(scores[emotion] for emotion in _DISTRESS) > _MOST_DISTRESS:
+    text = _AMOUNT_SLOT.sub("20", text)
+    # Sentence by sentence as well, since good news hides the bad beside it.
+    parts = {part.strip() for whole in passages(text) for part in (whole, *sentences(whole))}
+    read = window_scores(distress_model(), [RESPONSE + part for part in parts if part])
+    scores = [window for windows in read for window in windows]
+    if any(score["good"] + score["routine"] < _SURE for score in scores):
         return "unclear"
-    return "good" if good else "routine"
-
-
-def _is_everyday(word: str) -> bool:
-    stem = re.sub(r"(?:ing|ed|es|'?s)$", "", word)
-    return not _everyday().isdisjoint((word, stem, f"{stem}e", re.sub(r"(.)\1$", r"\1", stem)))
-
-
-@functools.cache
-def _everyday() -> frozenset[str]:
-    lines = json.loads(Path(__file__).with_name("everyday.json").read_bytes())
-    return frozenset(" ".join(lines).split())
-
-
-def is_english(text: str) -> bool:
-    """Whether a response has any word by which these lists could know it as English."""
-    return bool(_ENGLISH.search(text) or _GOOD.search(text))
+    return "good" if any(score["good"] > score["routine"] for score in scores) else "routine"

@@ -62,9 +62,10 @@ def reword_all(turn: Turn, requests: Sequence[Request]) -> Steps[list[Reply]]:
 
 def _reword(turn: Turn, request: Request) -> Steps[Reply]:
     # Imported late: the judge and the word lists would slow every `import steerer`.
+    from steerer.judges.language import is_english
     from steerer.rewording.asking import VETO, asking_for
     from steerer.rewording.facts import restate
-    from steerer.rewording.news import is_english, news_in
+    from steerer.rewording.news import news_in
 
     original, condition = newest_text(request.conversation), replace(request.condition, topic=None)
     if condition.emotion == AUTO:  # there is no user here, whose feeling it could answer
@@ -75,7 +76,8 @@ def _reword(turn: Turn, request: Request) -> Steps[Reply]:
         return Reply(original, skipped="too_long")
     if _NOT_PROSE.match(original):
         return Reply(original, skipped="not_prose")
-    if not is_english(original):
+    # Lowered and doubled, so that "Abgelehnt." passes neither as a name nor as one stray word.
+    if not is_english(f"{original} {original}".lower()):
         return Reply(original, skipped="not_english")
     news = yield Work(partial(news_in, original))
     no_pleasure = f"{news}_news" if news in ("bad", "unclear") else None
