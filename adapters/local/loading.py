@@ -23,7 +23,7 @@ def best_device() -> str:
 def fast_in_halves(device: str) -> bool:
     """Whether a kind of device multiplies bfloat16 in hardware."""
     if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 

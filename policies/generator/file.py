@@ -27,8 +27,8 @@ class Header(BaseModel):
     version: Literal[1] = 1
     base: str
     """A causal language model, by name or folder."""
-    rank: int = Field(16, ge=1, le=256)
-    prompt_tokens: int = Field(40, ge=1, le=128)
+    rank: int = Field(default=16, ge=1, le=256)
+    prompt_tokens: int = Field(default=40, ge=1, le=128)
     blind: bool = False
     """Whether it reads the condition alone, without the message."""
     systems: dict[Kind, str] = {}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 from collections.abc import Sequence
 from statistics import fmean
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -35,7 +36,7 @@ class PPO:
         self.generator, self.start = generator, generator.weights()
         self._value_head = torch.zeros(generator.width + 1, device=generator.device)
         self._value_head.requires_grad_()
-        adapter = {"params": list(generator.adapter.values()), "lr": rate}
+        adapter: dict[str, Any] = {"params": list(generator.adapter.values()), "lr": rate}
         self._optimiser = torch.optim.Adam([adapter, {"params": [self._value_head]}], VALUE_RATE)
 
     def update(

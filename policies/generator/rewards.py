@@ -35,7 +35,7 @@ def resolve_reward(reward: object, judges: Judges) -> Reward:
     own = None if reward == "raw" else resolve_judge(reward)
 
     def score(trials: Sequence[Trial]) -> list[float]:
-        scores = {}
+        scores: dict[int, float] = {}
         for condition in {trial.condition for trial in trials}:
             group = [trial for trial in trials if trial.condition == condition]
             judge, texts = own or judges[condition], [trial.text for trial in group]

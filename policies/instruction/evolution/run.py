@@ -122,7 +122,8 @@ def evolve(
         )
 
         found = {c: searcher.entry(c) for c in conditions}
-        checked = lesson.check(*(InstructionPolicy(policy_file(e)) for e in (starts, found)))
+        start, learned = (InstructionPolicy(policy_file(e)) for e in (starts, found))
+        checked = lesson.check(start, learned)
         entries = {
             c: entry.model_copy(update={"record": checked.record(method)})
             for c, entry in (found if checked.improved else starts).items()
