@@ -99,7 +99,11 @@ class Batcher:
             if not self._live:
                 return await self._backend.abatch(requests)
             soon = asyncio.get_running_loop().call_soon_threadsafe
-            listeners = [partial(soon, caller.say) if caller.stream else None for caller in batch]
+
+            def say(caller: _Caller, text: str) -> None:
+                soon(caller.say, text)
+
+            listeners = [partial(say, caller) if caller.stream else None for caller in batch]
             return await self._live.abatch_live(requests, listeners)
         except Exception as error:
             if len(batch) == 1 or not self._backend.repeatable:
