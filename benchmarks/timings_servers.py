@@ -2,7 +2,7 @@
 
 python benchmarks/timings_servers.py [proxy] [action] [nlg] [--json]
 
-CPU time holds still on a busy machine, where the time by the clock does not.
+A busy machine changes CPU time far less than the time by the clock.
 """
 
 import argparse
