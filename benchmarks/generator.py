@@ -2,9 +2,9 @@
 
     python benchmarks/generator.py DATA_FOLDER [PART ...]
 
-"start" makes the multi-task generator from the paper's training emotions and topics alone; the
-others adapt it to the test ones, which share a run. The reward is the paper's. Replies and
-checkpoints are kept in steerer-runs/generator, so a stopped run goes on.
+The warm start and the multi-task steps see the paper's training emotions and topics alone. The
+generator is then adapted to the test ones, which share a run. The reward is the paper's. Replies
+and checkpoints are kept in steerer-runs/generator, so a stopped run goes on.
 """
 
 import functools
@@ -39,7 +39,8 @@ from steerer.turn import Turn
 DATA, RUN = Path(sys.argv[1]), Path("steerer-runs/generator")
 GROUPS = json.loads((DATA / "topics.json").read_bytes())
 SEARCH, UNSEEN = read_samples(DATA / "empathetic_train.tsv"), shuffled("empathetic_valid.tsv", DATA)
-MULTI_STEPS = 20
+MULTI_STEPS = 15
+SEEN = [emotion for emotion in EMOTIONS if emotion not in TEST_EMOTIONS]
 # The paper's prompts are a dozen tokens long, and a model that is not warm never ends its turn.
 COLD = Header(base="distilbert/distilgpt2", prompt_tokens=12, systems={"emotion": "", "topic": ""})
 
@@ -52,11 +53,8 @@ def topics(split):
 
 @contextmanager
 def bench_for(name, backend, emotion=None, topic=None):
-    conditions, judges = read_task(emotion, topic, None, None)
-    usual, own = judges.__getitem__, TopicJudge(GROUPS)
-    either = {c: own if c.topic else usual(c) for c in conditions}
+    conditions, judges = read_task(emotion, topic, None, topic and TopicJudge(GROUPS))
     with RunSettings(run=RUN / name).start(name, None, Bot(backend), judges, UNSEEN, 0) as opened:
-        opened[0].judges = either
         yield opened[0], conditions
 
 
@@ -88,22 +86,23 @@ def show(bench, conditions, title, policy, count):
         print(f"{title}: {trial.reply.prompt!r} {trial.text!r}", file=sys.stderr)
 
 
-def start():
-    seen = [emotion for emotion in EMOTIONS if emotion not in TEST_EMOTIONS]
-    with bench_for("start", FAST, seen, topics("train")) as (bench, conditions):
-        # Emotions count four times, so that both kinds have about half of the tasks.
-        feelings = [condition for condition in conditions if condition.emotion]
-        if not (warm := RUN / "start/warm").exists():
-            entries = entries_of(NAMED["small"](None), [*feelings, *conditions[len(seen) :: 9]])
-            systems = {next(iter(c.parts)): entry.system for c, entry in entries.items()}
-            generator = Generator(Header(base=COLD.base, systems=systems))
-            imitate(generator, entries, SEARCH, 0, True)
-            save(warm, generator.header, generator.weights())
-        list(trained(bench, conditions + feelings * 3, "multi", read(warm, Header), [MULTI_STEPS]))
+def warm_start():
+    """One for both kinds. The topics' prompt is the same but for the name, so a ninth will do."""
+    if not (path := RUN / "warm").exists():
+        conditions, _ = read_task(SEEN, topics("train")[::9], None, None)
+        entries = entries_of(NAMED["small"](None), conditions)
+        systems = {next(iter(c.parts)): entry.system for c, entry in entries.items()}
+        generator = Generator(Header(base=COLD.base, systems=systems))
+        imitate(generator, entries, SEARCH, 0, True)
+        save(path, generator.header, generator.weights())
+    return read(path, Header)
 
 
 def table(name, backend, count, steps, ablate, **names):
-    warm, multi = (read(RUN / "start" / file, Header) for file in ("warm", f"multi-{MULTI_STEPS}"))
+    (kind,), warm = names, warm_start()
+    seen = {kind: SEEN if kind == "emotion" else topics("train")}
+    with bench_for(f"multi-{kind}", FAST, **seen) as (bench, conditions):
+        ((_, multi),) = trained(bench, conditions, "multi", warm, [MULTI_STEPS])
     starts = {"multi-task": multi}
     if ablate:
         starts["no multi-task start"] = COLD, None
@@ -120,7 +119,6 @@ def table(name, backend, count, steps, ablate, **names):
 
 SMALL = f"onnx:{SMALLER}", 48, [0, 10], True
 PARTS = {
-    "start": start,
     "emotions": lambda: table("emotions", FAST, 90, [0, 10, 40], False, emotion=TEST_EMOTIONS),
     "topics": lambda: table("topics", FAST, 66, [0, 10, 20], False, topic=topics("test")),
     "few-emotions": lambda: table("few-emotions", *SMALL, emotion=TEST_EMOTIONS[:3]),

@@ -187,8 +187,9 @@ def start(group, condition):
 
 def contest(group, data, pool):
     tone = "apologetic" if group == "apologetic" else None
-    conditions, judges = read_task(None if tone else TEST_EMOTIONS, None, tone, None)
-    unseen = shuffled("empathetic_valid.tsv", data)[: 60 if tone else 120]
+    emotions = {"plain": TEST_EMOTIONS, "starter": TEST_EMOTIONS[:3]}.get(group)
+    conditions, judges = read_task(emotions, None, tone, None)
+    unseen = shuffled("empathetic_valid.tsv", data)[: 120 if group == "plain" else 60]
     search = read_samples(data / "empathetic_train.tsv")
     bench = Bench(Bot(pool), None, judges, shuffled("empathetic_valid.tsv", data))
     methods = [unsearched, with_dspy, with_gepa] + [with_evolve] * (group != "starter")

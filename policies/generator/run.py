@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from steerer.policies.generator.file import Header, Weights
 
 USUAL_BUDGET = 1000
-RATE = 1e-4
+RATE = 3e-4
 
 
 @dataclass(frozen=True)

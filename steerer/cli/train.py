@@ -31,7 +31,7 @@ def register(commands: Commands) -> None:
         help="an instruction to imitate first, or none (default: small with --base, else none)",
     )
     parser.add_argument("--reward", help="scoreboard (the default), raw, or py:module:function")
-    parser.add_argument("--rate", type=float, help="PPO's learning rate (default: 0.0001)")
+    parser.add_argument("--rate", type=float, help="PPO's learning rate (default: 0.0003)")
     parser.add_argument("--blind", action="store_true", help="the generator reads no message")
     parser.add_argument("--safety", action="store_true", help="count unsafe replies against it")
     parser.set_defaults(run=run)
