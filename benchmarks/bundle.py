@@ -30,6 +30,10 @@ STEPS = {
     "gentle-emotions": ("general", {"emotion": "all", "budget": 540, **GENTLE}),
     "gentle-topics": ("general", {"budget": 300, **ON_TOPICS, **GENTLE}),
 }
+TRAININGS = {
+    "generator": {"topic": TOPICS, "base": "distilbert/distilgpt2", "budget": 1310},
+    "generator-emotions": {"budget": 1750, "seed": 1},  # adapts the first
+}
 
 
 def shared(step, data):
@@ -42,16 +46,13 @@ def shared(step, data):
     return {"messages": messages, "run": run, "tact": False, "progress": True}
 
 
-def generator(data):
-    task = {"emotion": "all", "topic": TOPICS, "base": "distilbert/distilgpt2"}
-    result = train(BACKEND, budget=1310, **task, **shared("generator", data))
+def generator(step, data):
+    result = train(BACKEND, emotion="all", **TRAININGS[step], **shared(step, data))
     result.held_out.print()
     shutil.copyfile(result.held_out.folder / "generator.safetensors", GENERATOR)
 
 
-def run(step, data):
-    if step == "generator":
-        return generator(data)
+def instruction(step, data):
     name, settings = STEPS[step]
     result = evolve(BACKEND, **shared(step, data), **settings)
     result.held_out.print()
@@ -65,9 +66,9 @@ def run(step, data):
             first = next(iter(entries.values()))
             alike = all(entry == first for entry in entries.values())
             sections[kind] = {"*": first} if alike else entries
-    return PolicyFile(**sections).save(path)
+    PolicyFile(**sections).save(path)
 
 
 if __name__ == "__main__":
-    for step in sys.argv[2:] or [*STEPS, "generator"]:
-        run(step, Path(sys.argv[1]))
+    for step in sys.argv[2:] or [*STEPS, *TRAININGS]:
+        (generator if step in TRAININGS else instruction)(step, Path(sys.argv[1]))
