@@ -31,8 +31,9 @@ STEPS = {
     "gentle-topics": ("general", {"budget": 300, **ON_TOPICS, **GENTLE}),
 }
 TRAININGS = {
-    "generator": {"topic": TOPICS, "base": "distilbert/distilgpt2", "budget": 1310},
-    "generator-emotions": {"budget": 1750, "seed": 1},  # adapts the first
+    "generator": {"base": "distilbert/distilgpt2", "budget": 1310},
+    # One warm start leaves too many stray phrases, and at the usual rate PPO narrows the openings.
+    "generator-again": {"warm_start": "small", "budget": 600, "rate": 1e-4, "seed": 1},
 }
 
 
@@ -47,7 +48,7 @@ def shared(step, data):
 
 
 def generator(step, data):
-    result = train(BACKEND, emotion="all", **TRAININGS[step], **shared(step, data))
+    result = train(BACKEND, emotion="all", topic=TOPICS, **TRAININGS[step], **shared(step, data))
     result.held_out.print()
     shutil.copyfile(result.held_out.folder / "generator.safetensors", GENERATOR)
 

@@ -81,6 +81,20 @@ def test_advantages_follow_their_definition_and_stop_at_an_episodes_end():
     assert torch.allclose(ppo.advantages(rewards, values), torch.tensor(expected))
 
 
+def test_a_stride_that_goes_too_far_is_shortened(base, monkeypatch):
+    def moved():
+        generator = Generator(Header(base=base))
+        contexts = [generator.context(("feel", "sad"), "")] * 32
+        written = generator.write(contexts, range(32))
+        old = generator.review(contexts, written)[0]
+        ppo.PPO(generator, 0.1).update(contexts, written, [0, 1] * 16, random.Random(0))
+        return (old - generator.review(contexts, written)[0]).sum(1).mean()
+
+    shortened = moved()
+    monkeypatch.setattr(ppo, "HALVINGS", 0)
+    assert 0 < shortened < ppo.MOST_KL_A_STEP < moved()
+
+
 def test_padding_changes_neither_what_is_written_nor_its_likelihood(base):
     generator = Generator(Header(base=base))
     generator.halves = False

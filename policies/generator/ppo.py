@@ -17,6 +17,7 @@ CLIP = 0.2
 EPOCHS, MINIBATCH = 2, 16
 KL_COST = 0.03
 LAMBDA = 0.95
+MOST_KL_A_STEP, HALVINGS = 3.0, 5
 VALUE_WEIGHT, VALUE_RATE = 0.5, 1e-3
 
 
@@ -64,7 +65,7 @@ class PPO:
         # The floor keeps a batch with equal scores from having its noise scaled up into a signal.
         gains = (gains - gains[real].mean()) / gains[real].std(correction=0).clamp(min=0.05)
 
-        clipped = []
+        clipped, before = [], generator.weights()
         for _ in range(EPOCHS):
             order = chance.sample(range(len(scores)), len(scores))
             for rows in (order[at : at + MINIBATCH] for at in range(0, len(order), MINIBATCH)):
@@ -81,6 +82,13 @@ class PPO:
                 torch.nn.utils.clip_grad_norm_(generator.adapter.values(), 1)
                 self._optimiser.step()
                 clipped.append(((ratio - 1).abs() > CLIP).float().mean().item())
+
+        # Clipping does not bound Adam's stride. One that takes prompts far away is shortened.
+        with torch.no_grad():
+            for _ in range(HALVINGS):
+                if (old - generator.review(contexts, written)[0]).sum(1).mean() < MOST_KL_A_STEP:
+                    break
+                generator.load({n: (t + before[n]) / 2 for n, t in generator.weights().items()})
         return {
             "kl": drift.sum(1).mean().item(),
             "clip_fraction": fmean(clipped),
