@@ -1,7 +1,7 @@
 """The experiment of Menchaca Resendiz and Klinger on flan-t5-base, with their method and ours.
 
-    steerer judge train DATA/isear.tsv --epochs 3 --rate 2e-4 --out isear
-    steerer judge train DATA/envent.tsv --epochs 3 --rate 2e-4 --out envent \
+    steerer judge train DATA/isear.tsv --epochs 1 --rate 2e-4 --out isear
+    steerer judge train DATA/envent.tsv --epochs 2 --rate 2e-4 --out envent \
         --labels anger,disgust,fear,guilt,joy,sadness,shame
     python benchmarks/paper.py isear envent
 
