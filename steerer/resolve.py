@@ -15,7 +15,6 @@ from weakref import WeakValueDictionary
 
 from steerer.backend import BaseBackend
 from steerer.errors import InputError, PolicyError, describe, needs_extra
-from steerer.files import holds_tensors
 from steerer.protocols import Backend, Policy
 
 DEFAULT_BACKEND = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -126,6 +125,7 @@ def import_object(path: str) -> Any:
 
 def resolve_policy(policy: object) -> Callable[[BaseBackend], Policy]:
     """Read a policy now, and return a function that completes it for a backend."""
+    from steerer.files import holds_tensors
     from steerer.policies.bundled import GENERATOR, NAMED, bundled_for
     from steerer.policies.instruction import InstructionPolicy, read_policy
 

@@ -155,16 +155,16 @@ def test_eval_takes_it_like_any_backend(backend, tmp_path):
 
 def test_a_worker_killed_mid_run_loses_no_work_and_the_budget_holds(backend, spec, tmp_path, capfd):
     requests = asks(24, max_tokens=24, temperature=0)
-    run = Rollouts(backend, Ledger(tmp_path), budget=32)  # four calls at a time
+    run = Rollouts(backend, Ledger(tmp_path), budget=32)  # two calls at a time for each replica
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(run.batch, requests)
         kill_mid_call(running)
         outcomes = running.result()
     assert outcomes == resolve_backend(spec).batch(requests)
-    assert run.ledger.calls == 24 + 4  # the lost attempts were charged, and nothing else again
+    assert run.ledger.calls == 24 + 2  # the lost attempts were charged, and nothing else again
 
     more = run.batch(asks(8, **GREEDY))
-    assert sum(isinstance(outcome, BudgetError) for outcome in more) == 4
+    assert sum(isinstance(outcome, BudgetError) for outcome in more) == 2
     assert run.ledger.calls == 32
     assert len(ray.get([one.__ray_ready__.remote() for one in backend._pool._placed])) == 2
     assert capfd.readouterr().out == ""
