@@ -135,10 +135,11 @@ def test_a_warm_start_is_imitated_in_its_place_and_other_conditions_get_the_inst
 
 
 def test_a_reward_of_ones_own_and_failed_calls_that_count_for_nothing(base):
-    chance, scored = random.Random(0), []
+    chance, scored, failed = random.Random(0), [], []
 
     def bot(text):
         if chance.random() < 0.2:
+            failed.append(text)
             raise BackendError("no")
         return "Yes " + text.split()[0]
 
@@ -150,6 +151,7 @@ def test_a_reward_of_ones_own_and_failed_calls_that_count_for_nothing(base):
     assert [step["reward"] for step in result.curve] == [7, 7]
     assert result.objection == "it scored 7.00 against the start's 7.00"
     assert all(scored)
+    assert len(failed) > 5
 
 
 MORTAL = """
