@@ -17,6 +17,7 @@ from openai.resources.chat import Completions
 from steerer.backend import BaseBackend, Piece
 from steerer.bridge import to_async, to_sync, wait
 from steerer.errors import BackendError, InputError
+from steerer.forking import fork_safe
 from steerer.messages import text_of
 from steerer.protocols import Request
 from steerer.reply import Completion, Usage
@@ -45,7 +46,7 @@ class OpenAIBackend(BaseBackend):
     ) -> None:
         self.model: str = model
         self.concurrency = concurrency
-        self._client: Any = client or openai.OpenAI(api_key=_key_from_environment())
+        self._client: Any = fork_safe(client or openai.OpenAI(api_key=_key_from_environment()))
         # An async client is tied to one event loop, so ours is made when a loop first asks.
         self._async: tuple[asyncio.AbstractEventLoop, openai.AsyncOpenAI] | None = None
         self._own = client is None

@@ -38,6 +38,9 @@ class MockAPI:
 
 
 class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"  # so that clients keep their connections
+    disable_nagle_algorithm = True
+
     def do_POST(self):
         api = self.server.api
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from steerer.errors import BackendError, InputError, needs_extra
+from steerer.forking import fork_safe
 from steerer.guards.reading import ask, window_scores
 from steerer.guards.safety import SAFETY_FORMS, Scorer
 from steerer.model_files import converted
@@ -89,7 +90,7 @@ def _moderation(model: str) -> Scorer:
     import openai
 
     try:
-        client = openai.OpenAI(timeout=_MODERATION_SECONDS)
+        client = fork_safe(openai.OpenAI(timeout=_MODERATION_SECONDS))
     except openai.OpenAIError:
         raise InputError("OpenAI's moderation needs OPENAI_API_KEY") from None
 

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import httpx2
 
 from steerer.errors import InputError, SteererError
+from steerer.forking import fork_safe
 from steerer.protocols import Request
 from steerer.proxy.errors import refusal_for
 from steerer.proxy.exchange import Answer, Exchange, Headers, Sink, refuse
@@ -43,7 +44,7 @@ def wrap(client: Client, **settings: Any) -> Client:
     if isinstance(inner, _Steered):  # new settings replace the old, so that prompts do not pile up
         inner = inner.inner
     kind = _SyncClient if isinstance(inner, httpx2.Client) else _AsyncClient
-    sdk: Any = client
+    sdk: Any = fork_safe(client)
     wrapped: Client = sdk.with_options(http_client=kind(inner, Steering(None, settings)))
     return wrapped
 
