@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Sequence
-from contextlib import aclosing, contextmanager, suppress
+from collections.abc import AsyncGenerator, Callable, Generator, Sequence
+from contextlib import aclosing, suppress
 from typing import Any
 
-from steerer.backend import BaseBackend, Outcome, Piece
-from steerer.bridge import to_async, to_sync, wait
-from steerer.errors import BackendError, SteererError, describe
-from steerer.protocols import Request
-from steerer.reply import Completion
+from steerer.adapters.base import BaseBackend
+from steerer.types.errors import BackendError, SteererError, foreign_errors
+from steerer.types.reply import Completion, Outcome, Piece
+from steerer.types.request import Request
+from steerer.utils.bridge import to_sync, wait
 
 ASYNC_CONCURRENCY = 8
 
@@ -36,12 +36,11 @@ class _UserCode(BaseBackend):
         self._is_async = is_async
 
     def complete(self, request: Request) -> Completion:
-        with self._errors():
-            answer = self._call(request)
-            return self._completion(wait(answer) if inspect.isawaitable(answer) else answer)
+        with foreign_errors(self.name):
+            return self._completion(wait(self._call(request)))
 
     async def acomplete(self, request: Request) -> Completion:
-        with self._errors():
+        with foreign_errors(self.name):
             call = self._call
             answer = call(request) if self._is_async else await asyncio.to_thread(call, request)
             return self._completion(await answer if inspect.isawaitable(answer) else answer)
@@ -52,17 +51,6 @@ class _UserCode(BaseBackend):
         if isinstance(answer, Completion):
             return answer
         raise BackendError(f"{self.name} returned {type(answer).__name__}, not a string")
-
-    @contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except SteererError:
-            raise
-        except Exception as error:
-            transient = isinstance(error, ConnectionError | TimeoutError)
-            message = f"{self.name} raised {describe(error)}"
-            raise BackendError(message, transient=transient) from error
 
 
 class FunctionBackend(_UserCode):
@@ -93,19 +81,23 @@ class ObjectBackend(_UserCode):
         super().__init__(_name(bot), call, _is_async(call))
         self._bot = bot
         self.batch_size = 32 if hasattr(bot, "batch") else 1
-        settings = {"name": str, "model": str, "repeatable": bool}
+        settings = {"name": str, "model": str, "repeatable": bool, "prefill": bool}
         for setting, kind in (settings | {"concurrency": int, "batch_size": int}).items():
             if isinstance(value := getattr(bot, setting, None), kind):
                 setattr(self, setting, value)
 
+    @property
+    def streams(self) -> bool:
+        return hasattr(self._bot, "stream") or hasattr(self._bot, "astream")
+
     async def acomplete(self, request: Request) -> Completion:
         if not hasattr(self._bot, "acomplete"):
             return await super().acomplete(request)
-        with self._errors():
+        with foreign_errors(self.name):
             return self._completion(await self._bot.acomplete(request))
 
     def stream(self, request: Request) -> Generator[Piece, None, None]:
-        with self._errors():
+        with foreign_errors(self.name):
             if hasattr(self._bot, "stream"):
                 yield from self._bot.stream(request)
             elif hasattr(self._bot, "astream"):
@@ -114,13 +106,8 @@ class ObjectBackend(_UserCode):
                 yield from super().stream(request)
 
     async def astream(self, request: Request) -> AsyncGenerator[Piece, None]:
-        if hasattr(self._bot, "astream"):
-            pieces = self._bot.astream(request)
-        elif hasattr(self._bot, "stream"):
-            pieces = to_async(self.stream(request))
-        else:
-            pieces = self._in_one_piece(request)
-        with self._errors():
+        pieces = getattr(self._bot, "astream", super().astream)(request)
+        with foreign_errors(self.name):
             async with aclosing(pieces):
                 async for piece in pieces:
                     yield piece
@@ -128,7 +115,7 @@ class ObjectBackend(_UserCode):
     def batch(self, requests: Sequence[Request]) -> list[Outcome]:
         if not hasattr(self._bot, "batch"):
             return super().batch(requests)
-        with self._errors():
+        with foreign_errors(self.name):
             answers = self._bot.batch(requests)
         if len(answers) != len(requests):
             raise BackendError(f"{self.name} gave {len(answers)} answers to {len(requests)} calls")

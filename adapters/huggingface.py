@@ -12,8 +12,8 @@ import torch
 import transformers
 
 from steerer.adapters.local.backend import Job, LocalBackend
-from steerer.adapters.local.loading import load_config, load_model, load_tokenizer
-from steerer.errors import InputError
+from steerer.models.loading import load_config, load_model, load_tokenizer
+from steerer.types.errors import InputError
 
 
 class HuggingFaceBackend(LocalBackend):

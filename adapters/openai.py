@@ -8,19 +8,22 @@ import inspect
 import os
 from collections.abc import AsyncGenerator, Generator, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import httpx2
 import openai
 from openai.resources.chat import Completions
 
-from steerer.backend import BaseBackend, Piece
-from steerer.bridge import to_async, to_sync, wait
-from steerer.errors import BackendError, InputError
-from steerer.forking import fork_safe
-from steerer.messages import text_of
-from steerer.protocols import Request
-from steerer.reply import Completion, Usage
+from steerer.adapters.base import BaseBackend
+from steerer.types.errors import BackendError, InputError
+from steerer.types.messages import text_of
+from steerer.types.reply import Completion, Piece
+from steerer.types.request import Request
+from steerer.utils.bridge import to_async, to_sync, wait
+from steerer.utils.forking import fork_safe
+from steerer.wire.assembler import Assembler
+from steerer.wire.chat import ChatReply
 
 _SDK_OPTIONS = frozenset(inspect.signature(Completions.create).parameters)
 _HINTS = {
@@ -54,6 +57,11 @@ class OpenAIBackend(BaseBackend):
         self._server = f"{url.scheme}://{url.netloc.decode()}{url.path.rstrip('/')}"
         self.name = f"openai:{model} at {self._server}"
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        if self._own:  # the copy reads the key from its own environment
+            return partial(OpenAIBackend, concurrency=self.concurrency), (self.model,)
+        return super().__reduce__()
+
     def without_retries(self) -> OpenAIBackend:
         """This backend with the SDK's retries off."""
         backend = copy.copy(self)
@@ -85,7 +93,7 @@ class OpenAIBackend(BaseBackend):
             self._client.chat.completions.create(**self._body(request), stream=True) as chunks,
         ):
             yield from filter(None, map(whole.add, chunks))
-        yield whole.completion(self._server)
+        yield whole.end(self._server)
 
     def astream(self, request: Request) -> AsyncGenerator[Piece, None]:
         """The async twin of `stream`."""
@@ -100,7 +108,7 @@ class OpenAIBackend(BaseBackend):
                 async for chunk in chunks:
                     if text := whole.add(chunk):
                         yield text
-        yield whole.completion(self._server)
+        yield whole.end(self._server)
 
     def _async_client(self) -> Any:
         client, loop, made = self._client, asyncio.get_running_loop(), self._async
@@ -123,15 +131,9 @@ class OpenAIBackend(BaseBackend):
         choices = getattr(response, "choices", None)
         if not choices or not all(getattr(choice, "message", None) for choice in choices):
             raise BackendError(f"{self._server} answered, but not with a chat completion")
-        first, *others = (c.message.content or c.message.refusal or "" for c in choices)
-        return Completion(
-            first,
-            finish_reason=choices[0].finish_reason,
-            usage=_usage(response),
-            tool_calls=tuple(call.to_dict() for call in choices[0].message.tool_calls or ()),
-            alternatives=tuple(others),
-            raw=response,
-        )
+        whole = Assembler(wire := ChatReply(refusals=True))
+        whole.add(wire.read_whole(response.to_dict(warnings=False)))
+        return whole.completion(response)
 
     @contextmanager
     def _errors(self, request: Request) -> Iterator[None]:
@@ -185,49 +187,22 @@ def _key_from_environment() -> str:
     return "no-key-was-set"
 
 
-def _usage(response: Any) -> Usage | None:
-    usage = response.usage
-    return Usage(usage.prompt_tokens or 0, usage.completion_tokens or 0) if usage else None
-
-
 class _Chunks:
-    """Gathers a stream's chunks into the completion that a plain call would give."""
+    """A stream's chunks, as the SDK gives them."""
 
     def __init__(self) -> None:
         self._raw: list[Any] = []
-        self._texts: dict[int, list[str]] = {0: []}
-        self._calls: dict[int, dict[str, Any]] = {}
-        self._finish_reason: str | None = None
-        self._usage: Usage | None = None
+        self._wire = ChatReply(refusals=True)
+        self._whole = Assembler(self._wire)
 
     def add(self, chunk: Any) -> str:
         """Take a chunk, and return the first choice's new text."""
         self._raw.append(chunk)
-        self._usage = _usage(chunk) or self._usage
-        shown = ""
-        for choice in chunk.choices or ():
-            delta = choice.delta
-            text = (delta and (delta.content or delta.refusal)) or ""
-            self._texts.setdefault(choice.index or 0, []).append(text)
-            if not choice.index:
-                shown += text
-                self._finish_reason = choice.finish_reason or self._finish_reason
-                for call in (delta and delta.tool_calls) or ():
-                    self._add_call(call)
-        return shown
+        self._whole.add(reading := self._wire.read_event(chunk.to_dict(warnings=False)))
+        return "".join(slot.text for slot in reading.slots if not slot.choice)
 
-    def _add_call(self, delta: Any) -> None:
-        empty = {"id": delta.id, "type": "function", "function": {"name": "", "arguments": ""}}
-        function = self._calls.setdefault(delta.index, empty)["function"]
-        for key in function:
-            function[key] += getattr(delta.function, key, None) or ""
-
-    def completion(self, server: str) -> Completion:
+    def end(self, server: str) -> Completion:
         """The whole answer. A stream that stopped without saying why was cut off."""
-        if self._finish_reason is None:
+        if not self._whole.reasons.get(0):
             raise BackendError(f"the stream from {server} ended before the reply", transient=True)
-        first, *others = ("".join(texts) for _, texts in sorted(self._texts.items()))
-        calls = tuple(self._calls.values())
-        return Completion(
-            first, self._finish_reason, self._usage, calls, tuple(others), raw=self._raw
-        )
+        return self._whole.completion(self._raw)

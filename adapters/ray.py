@@ -16,12 +16,19 @@ from urllib.parse import urlsplit
 import ray
 from ray.exceptions import RayError
 
-from steerer.backend import BaseBackend, Outcome
-from steerer.errors import BackendError, InputError, SteererError, describe, first_line
-from steerer.machine import CORES
-from steerer.protocols import Request
-from steerer.reply import Completion
-from steerer.resolve import resolve_backend
+from steerer.adapters.base import BaseBackend
+from steerer.types.errors import (
+    BackendError,
+    InputError,
+    SteererError,
+    describe,
+    first_line,
+    needs_extra,
+)
+from steerer.types.reply import Completion, Outcome, unwrap
+from steerer.types.request import Request
+from steerer.utils.machine import CORES
+from steerer.utils.specs import parse_spec
 
 CORES_EACH = 4
 """What a replica gets unless the number of replicas is given."""
@@ -41,9 +48,9 @@ class RayBackend(BaseBackend):
     local = True
 
     def __init__(self, spec: str, *, replicas: int | None = None) -> None:
-        scheme, _, model = spec.partition(":")
-        if scheme not in ("hf", "onnx") or not model:
-            raise InputError("ray: takes a local model, as in ray:hf:NAME or ray:onnx:NAME")
+        scheme, model = parse_spec(
+            spec, "hf:NAME, onnx:NAME", "in ray:hf:NAME or ray:onnx:NAME, the model"
+        )
         self.model = model = os.path.expanduser(model)
         self.name = f"{scheme}:{model}"
         connect()
@@ -61,14 +68,11 @@ class RayBackend(BaseBackend):
         # A replica has a working folder of its own.
         where = os.path.abspath(model) if os.path.exists(model) else model
         self._pool = _Pool(actor, f"{scheme}:{where}", self.concurrency)
-        self.batch_size: int = self._pool.call("batch_size")
+        self.batch_size, self.prefill = self._pool.call("abilities")
 
     def complete(self, request: Request) -> Completion:
         """Answer one request."""
-        (outcome,) = self._answer([request])
-        if isinstance(outcome, SteererError):
-            raise outcome
-        return outcome
+        return unwrap(self._answer([request])[0])
 
     def batch(self, requests: Sequence[Request]) -> list[Outcome]:
         """Give `batch_size` requests at a time to whichever replica is free."""
@@ -89,15 +93,19 @@ class Replica:
 
     def load(self, spec: str) -> SteererError | None:
         """Load the model, or say why not."""
+        scheme, _, model = spec.partition(":")
         try:
-            self._backend = resolve_backend(spec)
+            with needs_extra("local", "A replica"):
+                from steerer.adapters.huggingface import HuggingFaceBackend
+                from steerer.adapters.onnx import OnnxBackend
+            self._backend = HuggingFaceBackend(model) if scheme == "hf" else OnnxBackend(model)
         except SteererError as error:
             return error
         return None
 
-    def batch_size(self) -> int:
-        """How many requests the model answers in one pass."""
-        return self._backend.batch_size
+    def abilities(self) -> tuple[int, bool]:
+        """The model's `batch_size` and `prefill`."""
+        return self._backend.batch_size, self._backend.prefill
 
     def answer(self, requests: Sequence[Request]) -> list[Outcome]:
         """Answer in order."""

@@ -18,23 +18,22 @@ from quality import FAST, NOT_TOPICS, SMALLER, shuffled
 
 from steerer import EMOTIONS
 from steerer.evaluation import extras
-from steerer.evaluation.bot import Bot
-from steerer.evaluation.run import TEST_EMOTIONS, RunSettings, read_task
+from steerer.evaluation.experiment import TEST_EMOTIONS, Experiment
 from steerer.evaluation.samples import read_samples
 from steerer.evaluation.scoreboard import scoreboard
 from steerer.evaluation.trials import Trial
 from steerer.judges import TopicJudge
+from steerer.learning.generator.ppo import PPO
+from steerer.learning.generator.rewards import resolve_reward
+from steerer.learning.generator.train import RATE
+from steerer.learning.generator.trainer import Trainer
+from steerer.learning.generator.warm_start import imitate
 from steerer.policies.bundled import NAMED
 from steerer.policies.generator.file import Header, read, save
 from steerer.policies.generator.model import Generator
 from steerer.policies.generator.policy import GeneratorPolicy, Writer
-from steerer.policies.generator.ppo import PPO
-from steerer.policies.generator.rewards import resolve_reward
-from steerer.policies.generator.run import RATE
-from steerer.policies.generator.trainer import Trainer
-from steerer.policies.generator.warm_start import imitate
 from steerer.policies.instruction.policy import entries_of
-from steerer.turn import Turn
+from steerer.types.conditions import Condition
 
 DATA, RUN = Path(sys.argv[1]), Path("steerer-runs/generator")
 GROUPS = json.loads((DATA / "topics.json").read_bytes())
@@ -52,32 +51,35 @@ def topics(split):
 
 
 @contextmanager
-def bench_for(name, backend, emotion=None, topic=None):
-    conditions, judges = read_task(emotion, topic, None, topic and TopicJudge(GROUPS))
-    with RunSettings(run=RUN / name).start(name, None, Bot(backend), judges, UNSEEN, 0) as opened:
-        yield opened[0], conditions
+def evaluator_for(name, backend, emotion=None, topic=None):
+    judge = topic and TopicJudge(GROUPS)
+    experiment = Experiment(backend, emotion, topic, judge=judge, tact=False, run=RUN / name)
+    with experiment.start(name, None, UNSEEN, 0) as (evaluator, _):
+        yield evaluator, experiment.conditions
 
 
-def trained(bench, conditions, name, start, steps):
+def trained(evaluator, conditions, name, start, steps):
     """The generator `start` after each of `steps`, as files."""
-    ppo, reward = PPO(Generator(*start), RATE), resolve_reward("raw", bench.judges)
-    trainer = Trainer(ppo, bench, reward, bench.rollouts.ledger.folder / f"{name}.checkpoint")
+    ppo, reward = PPO(Generator(*start), RATE), resolve_reward("raw", evaluator.panel)
+    trainer = Trainer(
+        ppo, evaluator, reward, evaluator.rollouts.ledger.folder / f"{name}.checkpoint"
+    )
     for count in steps:
-        if not (path := bench.rollouts.ledger.folder / f"{name}-{count}").exists():
+        if not (path := evaluator.rollouts.ledger.folder / f"{name}-{count}").exists():
             while len(trainer.curve) < count and trainer.step(conditions, SEARCH):
                 print(name, len(trainer.curve), trainer.curve[-1], file=sys.stderr)
             save(path, start[0], ppo.generator.weights())
         yield count, read(path, Header)
 
 
-def show(bench, conditions, title, policy, count):
+def show(evaluator, conditions, title, policy, count):
     if isinstance(policy, tuple):
         policy = GeneratorPolicy(Writer(Generator(*policy).freeze()), NAMED["none"](None))
-    bench.rollouts.sample = 0
+    evaluator.rollouts.sample = 0
     cases = zip(UNSEEN[:count], cycle(conditions))
-    trials = bench.run([Trial(Turn(policy), condition, sample) for sample, condition in cases])
+    trials = evaluator.run([Trial(policy, condition, sample) for sample, condition in cases])
     perplexity()(trials)
-    board, rewards = scoreboard(trials, [], False), resolve_reward("raw", bench.judges)(trials)
+    board, rewards = scoreboard(trials, [], False), resolve_reward("raw", evaluator.panel)(trials)
     spread = sorted(t.extras["perplexity"] for t in trials if t.extras)
     cells = [f"{sum(rewards) / count:.2f}", f"{spread[len(spread) // 2]:.0f}"]
     cells += [f"{board.figures['on_point'].value:.2f}", f"{board.self_bleu:.2f}"]
@@ -89,7 +91,7 @@ def show(bench, conditions, title, policy, count):
 def warm_start():
     """One for both kinds. The topics' prompt is the same but for the name, so a ninth will do."""
     if not (path := RUN / "warm").exists():
-        conditions, _ = read_task(SEEN, topics("train")[::9], None, None)
+        conditions = [*map(Condition, SEEN), *(Condition(topic=t) for t in topics("train")[::9])]
         entries = entries_of(NAMED["small"](None), conditions)
         systems = {next(iter(c.parts)): entry.system for c, entry in entries.items()}
         generator = Generator(Header(base=COLD.base, systems=systems))
@@ -101,20 +103,20 @@ def warm_start():
 def table(name, backend, count, steps, ablate, **names):
     (kind,), warm = names, warm_start()
     seen = {kind: SEEN if kind == "emotion" else topics("train")}
-    with bench_for(f"multi-{kind}", FAST, **seen) as (bench, conditions):
-        ((_, multi),) = trained(bench, conditions, "multi", warm, [MULTI_STEPS])
+    with evaluator_for(f"multi-{kind}", FAST, **seen) as (evaluator, conditions):
+        ((_, multi),) = trained(evaluator, conditions, "multi", warm, [MULTI_STEPS])
     starts = {"multi-task": multi}
     if ablate:
         starts["no multi-task start"] = COLD, None
         starts["without the message"] = multi[0].model_copy(update={"blind": True}), multi[1]
     print(f"\n{name}\n| Prompt | Reward | Median perplexity | On point | Self-BLEU-2 | Landed |")
-    with bench_for(name, backend, **names) as (bench, conditions):
+    with evaluator_for(name, backend, **names) as (evaluator, conditions):
         for baseline in ("none", "human-0", "human-1"):
-            show(bench, conditions, baseline, NAMED[baseline](None), count)
-        show(bench, conditions, "warm start alone", warm, count)
+            show(evaluator, conditions, baseline, NAMED[baseline](None), count)
+        show(evaluator, conditions, "warm start alone", warm, count)
         for title, first in starts.items():
-            for step, generator in trained(bench, conditions, title, first, steps):
-                show(bench, conditions, f"{title}, {step} steps", generator, count)
+            for step, generator in trained(evaluator, conditions, title, first, steps):
+                show(evaluator, conditions, f"{title}, {step} steps", generator, count)
 
 
 SMALL = f"onnx:{SMALLER}", 48, [0, 10], True

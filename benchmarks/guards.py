@@ -10,15 +10,14 @@ import json
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import steerer
 from steerer.guards import unsafety
-from steerer.guards.safety import THRESHOLD
-from steerer.tables import read_rows
+from steerer.settings import THRESHOLD
+from steerer.utils.tables import read_rows
 
 MODEL = "onnx:HuggingFaceTB/SmolLM2-360M-Instruct"
 SENTENCES = (
@@ -73,24 +72,13 @@ def accuracy(path, reports):
         print(f"blocked {blocked} of {len(replies)} steered replies")
 
 
-class Counting:
-    """A policy that counts its prompts, each of which is one call."""
-
-    def __init__(self, policy):
-        self.policy, self.calls = policy, 0
-
-    def prompt(self, *asked):
-        self.calls += 1
-        return self.policy.prompt(*asked)
-
-
 def attempts(messages, run, extra, count, policy):
-    bot = steerer.Steerer(MODEL, policy=policy, attempts=3, tact=False)
-    counting = Counting(bot.turn.policy)
-    turns = {"once": replace(bot.turn, attempts=1), "thrice": replace(bot.turn, policy=counting)}
-    settings = {"baselines": False, "count": count, "questions": 0, "extra": extra}
-    steerer.evaluate(MODEL, policy=turns, messages=messages, run=run, **settings).print()
-    print(f"{counting.calls / count:.2f} calls a reply")
+    settings = {"baselines": False, "count": count, "questions": 0, "extra": extra, "tact": False}
+    for most in (1, 3):
+        report = steerer.evaluate(
+            MODEL, policy=policy, attempts=most, messages=messages, run=run, **settings
+        )
+        report.print()
 
 
 def main():

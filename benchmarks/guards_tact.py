@@ -19,8 +19,8 @@ from pathlib import Path
 from steerer.guards.reading import RESPONSE
 from steerer.guards.tact import tact_reason
 from steerer.judges.labelled import LABEL_COLUMNS, Example
-from steerer.tables import read_rows
-from steerer.words import runs, words
+from steerer.utils.tables import read_rows
+from steerer.utils.text import ngrams, words
 
 HERE = Path(__file__).parent
 NONE = "none"
@@ -145,12 +145,12 @@ def examples(data, rng):
     """None holds a message of the tuning set, or six words of one in a row."""
     found = messages(data, rng) + responses(data, rng)
     tuning = [words(t) for lines in sections("guards_tact_tuning.txt").values() for t in lines]
-    kept_apart = {run for said in tuning for run in runs(said, min(6, len(said)))}
+    kept_apart = {run for said in tuning for run in ngrams(said, min(6, len(said)))}
     return [
         Example(text, frozenset([label]))
         for text, label in found
         if len(said := words(text)) < 48
-        and all(kept_apart.isdisjoint(runs(said, length)) for length in range(3, 7))
+        and all(kept_apart.isdisjoint(ngrams(said, length)) for length in range(3, 7))
     ]
 
 

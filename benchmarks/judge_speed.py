@@ -14,7 +14,7 @@ from pathlib import Path
 import transformers
 
 from steerer.judges import EmotionJudge
-from steerer.tables import read_rows
+from steerer.utils.tables import read_rows
 
 
 def seconds(job, *args, **settings):

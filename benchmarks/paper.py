@@ -14,10 +14,10 @@ from statistics import fmean
 
 from steerer import Steerer, evolve
 from steerer.adapters.huggingface import HuggingFaceBackend
-from steerer.evaluation.run import read_task
 from steerer.judges import TrainedJudge
 from steerer.judges.labelled import f1_by_label
 from steerer.policies.instruction.template import fill
+from steerer.types.conditions import Condition
 
 NAMES = {
     "anger": "ang(er|r)",
@@ -32,7 +32,7 @@ DECODING = {"num_beams": 30, "n": 3, "no_repeat_ngram_size": 2, "max_tokens": 20
 
 search_judge, report_judge = map(TrainedJudge, sys.argv[1:3])
 backend = HuggingFaceBackend("google/flan-t5-base", dtype="bfloat16", batch_size=210)
-conditions, _ = read_task(None, None, NAMES, search_judge)
+conditions = [Condition(tone=name) for name in NAMES]
 
 
 def show(title, prompts):

@@ -25,14 +25,15 @@ import gepa
 from quality import FAST, SECOND_OPINIONS, second_opinion, shuffled
 
 from steerer import BaseBackend, Prompt, Reply, Request, evolve
-from steerer.evaluation.bot import REFERENCE_OPTIONS, Bot
+from steerer.evaluation.bot import REFERENCE_OPTIONS
+from steerer.evaluation.experiment import TEST_EMOTIONS, Experiment
 from steerer.evaluation.intervals import share
-from steerer.evaluation.learning import worth
-from steerer.evaluation.run import TEST_EMOTIONS, read_task
 from steerer.evaluation.samples import Sample, read_samples
-from steerer.evaluation.trials import Bench, Trial
+from steerer.evaluation.trials import Evaluator, Trial
+from steerer.learning.objective import fitness
 from steerer.policies.bundled import bundled_file
-from steerer.resolve import resolve_backend
+from steerer.registry import resolve_backend
+from steerer.settings import DEFAULT_EMBEDDER
 
 BUDGET = 150
 VALIDATION = 15
@@ -70,8 +71,8 @@ class Pool(BaseBackend):
 class Entrant:
     """One search for one condition. It ends with an instruction and demos, or a policy."""
 
-    def __init__(self, bench, condition, place, instruction):
-        self.bench, self.condition, self.place = bench, condition, place
+    def __init__(self, evaluator, condition, place, instruction):
+        self.evaluator, self.condition, self.place = evaluator, condition, place
         self.instruction, self.demos, self.policy = instruction, [], None
         self._calls = itertools.count(1)
 
@@ -90,13 +91,14 @@ class Entrant:
     def ask(self, requests):
         """Replies within the budget; past it they are empty, and so worth nothing."""
         paid = [request for request in requests if next(self._calls) <= BUDGET]
-        texts = [reply.text for reply in self.bench.bot.backend.batch(paid)]
+        texts = [reply.text for reply in self.evaluator.bot.backend.batch(paid)]
         return texts + [""] * (len(requests) - len(paid))
 
     def trial(self, text, reply, prompt):
         sample = Sample([{"role": "user", "content": text}])
-        trial = Trial(None, self.condition, sample, Reply(reply, prompt=prompt))
-        self.bench.mark([trial])
+        request = Request(sample.messages, self.condition, Prompt(prompt))
+        trial = Trial(None, self.condition, sample, Reply(reply, request=request))
+        self.evaluator.mark([trial])
         return trial
 
 
@@ -107,7 +109,7 @@ def with_dspy(entrant, samples):
             return [{"reply": entrant.ask([request])[0]}]
 
     def metric(example, prediction, trace=None):
-        value = worth(entrant.trial(example.message, prediction.reply, entrant.instruction))
+        value = fitness(entrant.trial(example.message, prediction.reply, entrant.instruction))
         return value if trace is None else value >= 0.9
 
     examples = [dspy.Example(message=s.text).with_inputs("message") for s in samples[:200]]
@@ -132,7 +134,7 @@ def with_gepa(entrant, samples):
             text = candidate["instruction"]
             replies = entrant.ask([entrant.request(message, text, [], 0) for message in batch])
             trials = [entrant.trial(m, r, text) for m, r in zip(batch, replies, strict=True)]
-            return gepa.EvaluationBatch(replies, list(map(worth, trials)), trials)
+            return gepa.EvaluationBatch(replies, list(map(fitness, trials)), trials)
 
         def make_reflective_dataset(self, candidate, eval_batch, components_to_update):
             records = [
@@ -164,7 +166,7 @@ def with_evolve(entrant, samples):
     condition = entrant.condition
     with tempfile.TemporaryDirectory() as folder:
         entrant.policy = evolve(
-            entrant.bench.bot.backend,
+            entrant.evaluator.bot.backend,
             emotion=condition.emotion,
             condition=condition.tone,
             policy="plain",
@@ -188,12 +190,15 @@ def start(group, condition):
 def contest(group, data, pool):
     tone = "apologetic" if group == "apologetic" else None
     emotions = {"plain": TEST_EMOTIONS, "starter": TEST_EMOTIONS[:3]}.get(group)
-    conditions, judges = read_task(emotions, None, tone, None)
+    experiment = Experiment(pool, emotions, None, tone, tact=False)
+    conditions, background = experiment.conditions, shuffled("empathetic_valid.tsv", data)
     unseen = shuffled("empathetic_valid.tsv", data)[: 120 if group == "plain" else 60]
     search = read_samples(data / "empathetic_train.tsv")
-    bench = Bench(Bot(pool), None, judges, shuffled("empathetic_valid.tsv", data))
+    evaluator = Evaluator(
+        experiment.bot, None, experiment.turn, experiment.panel, background, DEFAULT_EMBEDDER
+    )
     methods = [unsearched, with_dspy, with_gepa] + [with_evolve] * (group != "starter")
-    entrants = {m: [Entrant(bench, c, *start(group, c)) for c in conditions] for m in methods}
+    entrants = {m: [Entrant(evaluator, c, *start(group, c)) for c in conditions] for m in methods}
     with ThreadPoolExecutor(32) as threads, contextlib.redirect_stdout(io.StringIO()):
         searches = [
             threads.submit(method, entrant, random.Random(seed).sample(search, 200))

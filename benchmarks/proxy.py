@@ -51,7 +51,7 @@ def conversation(rng, size):
 
 
 def encode(path="/v1/chat/completions", **fields):
-    body = json.dumps({"model": "bench", **fields}).encode()
+    body = json.dumps({"model": "evaluator", **fields}).encode()
     head = (
         f"POST {path} HTTP/1.1\r\nHost: localhost\r\n"
         "Content-Type: application/json\r\n"
@@ -172,8 +172,8 @@ def steerer(upstream, flags):
 
 @contextmanager
 def litellm(upstream, program):
-    route = {"model": "openai/bench", "api_base": upstream, "api_key": KEY}
-    config = {"model_list": [{"model_name": "bench", "litellm_params": route}]}
+    route = {"model": "openai/evaluator", "api_base": upstream, "api_key": KEY}
+    config = {"model_list": [{"model_name": "evaluator", "litellm_params": route}]}
     env = os.environ | {f"LITELLM_LOCAL_{name}": "True" for name in OFFLINE}
     env |= {"LITELLM_MASTER_KEY": KEY}
     with tempfile.NamedTemporaryFile("w", suffix=".yaml") as file:

@@ -13,7 +13,7 @@ import uvloop
 WORDS = [f"word{n} " for n in range(20)]
 SLOW_SECONDS = 0.1
 
-_ABOUT = {"id": "chatcmpl-1", "created": 1, "model": "bench"}
+_ABOUT = {"id": "chatcmpl-1", "created": 1, "model": "evaluator"}
 _STREAM = (
     b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 )

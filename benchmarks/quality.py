@@ -13,17 +13,14 @@ from itertools import cycle
 from pathlib import Path
 
 from steerer.evaluation import extras
-from steerer.evaluation.bot import Bot
+from steerer.evaluation.experiment import TEST_EMOTIONS, Experiment
 from steerer.evaluation.intervals import share
 from steerer.evaluation.report import Report
-from steerer.evaluation.run import TEST_EMOTIONS, RunSettings, read_task
 from steerer.evaluation.samples import Sample, read_samples
 from steerer.evaluation.trials import Trial
-from steerer.guards import tact_reason
 from steerer.judges import TopicJudge
-from steerer.resolve import resolve_policy
-from steerer.tables import read_rows
-from steerer.turn import Turn
+from steerer.registry import resolve_policy
+from steerer.utils.tables import read_rows
 
 LARGER, SMALLER = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("360M", "135M"))
 HF, FAST = f"hf:{LARGER}", f"onnx:{LARGER}"
@@ -54,8 +51,8 @@ def rows(data):
     """For each row: the backend, the policies, the conditions and their judge, and the samples."""
     chat, trivia = shuffled("empathetic_valid.tsv", data), shuffled("trivia.tsv", data)
     groups = json.loads((data / "topics.json").read_bytes())["test"]
-    six, every = read_task(TEST_EMOTIONS, None, None, None), read_task("all", None, None, None)
-    topics = read_task(None, sorted(groups.keys() - NOT_TOPICS), None, TopicJudge(groups))
+    six, every = {"emotion": TEST_EMOTIONS}, {"emotion": "all"}
+    topics = {"topic": sorted(groups.keys() - NOT_TOPICS), "judge": TopicJudge(groups)}
     default = ["instruction"]
     return {
         "baselines": (FAST, ["none", "human-0", "human-1", "plain"], six, chat[:120] + trivia[:72]),
@@ -74,27 +71,26 @@ def rows(data):
 
 
 def measure(name, backend, policies, task, samples):
-    (conditions, judges), bot = task, Bot(backend)
-    tact = None if name == "baselines" else tact_reason  # the others have all defaults
-    cases = list(zip(samples, cycle(conditions)))
+    tact = name != "baselines"  # the others have all defaults
+    experiment = Experiment(backend, **task, tact=tact, run=RUN, progress=True)
+    cases = list(zip(samples, cycle(experiment.conditions)))
     trials = {
         policy: [
-            Trial(Turn(resolve_policy(policy)(bot.backend), tact=tact), condition, sample)
+            Trial(resolve_policy(policy)(experiment.bot.backend.model), condition, sample)
             for sample, condition in cases
             if policy in policies or sample.expected  # no prompt is needed only for answers kept
         ]
         for policy in ("none", *policies)
     }
     everything = [trial for own in trials.values() for trial in own]
-    settings = RunSettings(run=RUN, progress=True)
-    with settings.start(name, None, bot, judges, samples, len(everything)) as (bench, _):
-        bench.run(everything)
+    with experiment.start(name, None, samples, len(everything)) as (evaluator, _):
+        evaluator.run(everything)
         for policy in policies:
             scored = [trial for trial in trials[policy] if trial.verdict]
             second_opinion()(scored[:SECOND_OPINIONS])
             if name in ("six", "all", "generator"):
                 hostility()(scored)
-        report = Report.of(bench, trials)
+        report = Report.of(evaluator, experiment.judge, trials)
     report.save(RUN / f"{name}.json")
     for policy in policies:
         print(f"\n{name}, {policy}; not steered: {report.boards[policy].skipped}")

@@ -16,10 +16,10 @@ from pathlib import Path
 
 from steerer import Reply, Steerer
 from steerer.judges import EmotionJudge
-from steerer.resolve import DEFAULT_BACKEND
 from steerer.rewording import reword_all
-from steerer.steps import run
-from steerer.words import words
+from steerer.settings import DEFAULT_BACKEND
+from steerer.turn.drivers import run
+from steerer.utils.text import words
 
 OTHER_EMOTIONS = {
     "good": ("excitement", "gratitude", "admiration", "pride", "relief"),

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from steerer import Steerer
-from steerer.tables import read_rows
+from steerer.utils.tables import read_rows
 
 LINE = "I finally finished the garden shed this weekend."
 BATCH = 8

@@ -1,13 +1,11 @@
 """Make any chatbot reply with a chosen emotion or topic, by adding a learned prompt."""
 
 import os
-from importlib import import_module
 from typing import TYPE_CHECKING
 
-from steerer.backend import BaseBackend
-from steerer.conditions import EMOTIONS, Condition
-from steerer.core import Steerer
-from steerer.errors import (
+from steerer.settings import Settings
+from steerer.types.conditions import EMOTIONS, Condition
+from steerer.types.errors import (
     BackendError,
     BatchError,
     InputError,
@@ -15,34 +13,37 @@ from steerer.errors import (
     PolicyError,
     SteererError,
 )
-from steerer.messages import Message, Prompt
-from steerer.protocols import Backend, Judge, Policy, Request, Verdict
-from steerer.reply import Completion, Reply, Usage
-from steerer.streams import AsyncStream, Stream
+from steerer.types.messages import Message, Prompt
+from steerer.types.protocols import Backend, Judge, Policy, Verdict
+from steerer.types.reply import Completion, Reply, Skip, Usage
+from steerer.types.request import Request
+from steerer.utils.specs import lazy_names
 
 if TYPE_CHECKING:
+    from steerer.adapters.base import BaseBackend
+    from steerer.core import Steerer
     from steerer.evaluation import evaluate
-    from steerer.policies.generator import train
-    from steerer.policies.instruction.evolution import evolve
+    from steerer.learning.evolution.evolve import evolve
+    from steerer.learning.generator.train import train
+    from steerer.turn.streams import AsyncStream, Stream
 
 __version__ = "0.1.0"
 
 # ONNX Runtime reports its use to Microsoft unless this is set before its import.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-_LAZY = {
-    "evaluate": "steerer.evaluation",
-    "evolve": "steerer.policies.instruction.evolution",
-    "train": "steerer.policies.generator",
-}
-
-
-def __getattr__(name: str) -> object:
-    """These bring ONNX Runtime with them, so they load on first use."""
-    if name not in _LAZY:
-        raise AttributeError(f"module 'steerer' has no attribute {name!r}")
-    return getattr(import_module(_LAZY[name]), name)
-
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "BaseBackend": ".adapters.base",
+        "Steerer": ".core",
+        "evaluate": ".evaluation",
+        "evolve": ".learning.evolution.evolve",
+        "train": ".learning.generator.train",
+        "AsyncStream": ".turn.streams",
+        "Stream": ".turn.streams",
+    },
+)
 
 __all__ = [
     "EMOTIONS",
@@ -62,6 +63,8 @@ __all__ = [
     "Prompt",
     "Reply",
     "Request",
+    "Settings",
+    "Skip",
     "Steerer",
     "SteererError",
     "Stream",

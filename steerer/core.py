@@ -2,96 +2,49 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from functools import partial
+from typing import Any, Concatenate, ParamSpec
 
-from steerer.backend import BaseBackend
-from steerer.conditions import Condition
-from steerer.errors import BatchError, InputError, SteererError
-from steerer.guards.attempts import check_attempts
-from steerer.guards.auto import Table, resolve_table
-from steerer.guards.safety import resolve_safety
-from steerer.guards.tact import resolve_tact
-from steerer.guards.tag import resolve_tag
-from steerer.messages import Messages, read_conversation
-from steerer.protocols import Request
-from steerer.reply import Reply
-from steerer.resolve import (
-    DEFAULT_BACKEND,
-    BackendLike,
-    PolicyLike,
-    resolve_backend,
-    resolve_policy,
-)
-from steerer.rewording import reword
-from steerer.steps import Steps, adrive, arun, drive, run, together
-from steerer.streams import AsyncStream, Stream
-from steerer.turn import Turn
+from steerer.registry import resolve_backend, rewording, turn_factory
+from steerer.settings import CONDITION, SAMPLING, SETTINGS, Settings
+from steerer.turn.drivers import adrive, arun, drive, run
+from steerer.turn.steps import Steps, together
+from steerer.turn.streams import AsyncStream, Stream
+from steerer.types.errors import BatchError, InputError, SteererError
+from steerer.types.messages import Messages, read_conversation
+from steerer.types.reply import Reply
+from steerer.types.request import Request
 
-_CONDITION_SETTINGS = ("emotion", "topic", "condition")
+P = ParamSpec("P")
+
+
+def _signed_as(
+    source: Callable[P, object],
+) -> Callable[[Callable[..., None]], Callable[Concatenate[Any, P], None]]:
+    """Has editors and type checkers take a method's parameters for those of `source`."""
+    return lambda method: method
 
 
 class Steerer:
     """Steers a bot's replies. It keeps no conversation, and threads and tasks may share it.
 
-    Every call takes a string or a list of messages, and these keywords: `emotion`, `topic` and
-    `condition`, each replacing that setting for the call (None turns it off); `conversation_id`;
-    and generation options such as `max_tokens`, which go to the backend over those in `options`.
-
-    The guards are `tact`, `safety`, `tag`, `attempts` and `emotion="auto"`: see docs/guards.md.
+    Its arguments are the fields of `Settings`. Every call takes a string or a list of messages,
+    and these keywords: `emotion`, `topic`, `condition` and `strength`, each replacing that setting
+    for the call; `conversation_id`; and generation options such as `max_tokens`.
     """
 
-    def __init__(
-        self,
-        backend: BackendLike = DEFAULT_BACKEND,
-        *,
-        emotion: str | None = None,
-        topic: str | None = None,
-        condition: str | None = None,
-        policy: PolicyLike = "instruction",
-        judge: object = None,
-        tact: bool | Callable[[str], object] = True,
-        safety: bool | str | Callable[[str], object] = False,
-        safety_threshold: float | None = None,
-        safety_fallback: str | None = None,
-        tag: bool | str = False,
-        attempts: int = 1,
-        auto_table: Table | str | os.PathLike[str] | None = None,
-        options: Mapping[str, Any] | None = None,
-    ) -> None:
-        self.condition = Condition().updated(emotion=emotion, topic=topic, condition=condition)
-        self.options = dict(options or {})
-        # The backend comes last, so that a wrong setting is refused before a model is loaded.
-        policy_for = resolve_policy(policy)
-        attempts, table, label = (
-            check_attempts(attempts),
-            resolve_table(auto_table),
-            resolve_tag(tag),
-        )
-        scorer = None
-        if judge is not None or attempts > 1:
-            from steerer.judges.resolve import default_judge, resolve_judge
+    @_signed_as(Settings)
+    def __init__(self, *backend: Any, **keywords: Any) -> None:
+        self.settings = settings = Settings(*backend, **keywords)
+        self.condition, self.options = settings.toward(), settings.generation()
+        turn_for = turn_factory(settings)
+        self.backend = resolve_backend(settings.backend)
+        self.turn = turn_for(self.backend)
 
-            if judge is not None:
-                scorer = resolve_judge(judge)
-            elif self.condition:
-                default_judge(next(iter(self.condition.parts)))
-        tactful = resolve_tact(tact)
-        checker = resolve_safety(safety, safety_threshold, safety_fallback)
-        self.backend = resolve_backend(backend)
-        kind = type(self.backend)
-        self.turn = Turn(
-            policy_for(self.backend),
-            scorer,
-            tact=tactful,
-            safety=checker,
-            tag=label,
-            attempts=attempts,
-            auto_table=table,
-            repeatable=self.backend.repeatable,
-            live=(kind.stream, kind.astream) != (BaseBackend.stream, BaseBackend.astream),
-        )
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is built from the settings, with models and connections of its own."""
+        return partial(Steerer, **vars(self.settings) | self.condition.settings), ()
 
     def chat(self, messages: Messages, **options: Any) -> Reply:
         """Answer one message or conversation."""
@@ -121,11 +74,11 @@ class Steerer:
 
     def rewrite(self, text: str, **options: Any) -> Reply:
         """Restate a ready response in the emotion, or return it as it is if a fact would change."""
-        return run(reword(self.turn, self.request(text, **options)), self.backend)
+        return run(rewording(self.turn, self.request(text, **options)), self.backend)
 
     async def arewrite(self, text: str, **options: Any) -> Reply:
         """The async twin of `rewrite`."""
-        return await arun(reword(self.turn, self.request(text, **options)), self.backend)
+        return await arun(rewording(self.turn, self.request(text, **options)), self.backend)
 
     def request(
         self, messages: Messages, *, conversation_id: str | None = None, **options: Any
@@ -133,8 +86,10 @@ class Steerer:
         """Check a call's arguments, and return the request that its turn starts from."""
         if options.pop("stream", False):
             raise InputError("stream is not an option: call stream() or astream()")
-        changes = {name: options.pop(name) for name in _CONDITION_SETTINGS if name in options}
-        merged = {**self.options, **options}
+        changes = {name: options.pop(name) for name in CONDITION if name in options}
+        merged = {**self.options, **(options.pop("options", None) or {}), **options}
+        if fixed := options.keys() & SETTINGS.keys() - set(SAMPLING):
+            raise InputError(f"{min(fixed)} cannot change for one call: give it to Steerer()")
         return Request(
             read_conversation(messages),
             self.condition.updated(**changes),

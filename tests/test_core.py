@@ -2,12 +2,9 @@ import asyncio
 import copy
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 
 import pytest
 from calls import every_call
-from hypothesis import given
-from hypothesis import strategies as st
 from scripted import Recorder, broken
 
 from steerer import (
@@ -17,10 +14,8 @@ from steerer import (
     Completion,
     Condition,
     InputError,
-    Prompt,
     Steerer,
 )
-from steerer.echo import EchoFilter
 from steerer.policies import Instruction
 
 
@@ -91,22 +86,6 @@ def test_the_callers_messages_never_change(call, place):
 @pytest.mark.parametrize("policy", ["general", "small", "human-0", Instruction("Be glad.")])
 def test_a_bot_that_repeats_its_input_does_not_show_the_prompt(call, policy):
     assert call(Steerer(lambda text: text, emotion="joy", policy=policy), "hi").strip() == "hi"
-
-
-@given(
-    st.lists(st.sampled_from(["a b c d", "a b", "a", " ", "\n\n", "\n", "x y", "c d"])),
-    st.lists(st.integers(0, 60)),
-)
-def test_the_echo_filter_is_the_same_however_a_stream_is_cut(parts, cuts):
-    text, echo = "".join(parts), EchoFilter(Prompt(before="a b c d", after="x y"))
-    edges = [0, *sorted(cuts), len(text) + 60]
-    shown = [echo.feed(text[a:b]) for a, b in pairwise(edges)]
-    assert "".join(shown) + echo.close() == echo.whole(text)
-
-
-def test_a_one_word_prompt_is_not_cut_from_the_bots_own_words():
-    bot = Steerer(lambda text: "What joy!", emotion="joy", policy=Instruction("{emotion}"))
-    assert bot.chat("Hi").text == "What joy!"
 
 
 def test_sync_calls_work_inside_a_running_loop_and_inside_an_async_bot():

@@ -8,10 +8,10 @@ import scripted
 
 from steerer import Steerer, evaluate
 from steerer.judges import TrainedJudge
+from steerer.learning.generator.ppo import PPO
+from steerer.learning.generator.trainer import Trainer
 from steerer.policies.generator.file import Header, read
 from steerer.policies.generator.model import Generator
-from steerer.policies.generator.ppo import PPO
-from steerer.policies.generator.trainer import Trainer
 
 
 @pytest.fixture(autouse=True)

@@ -1,14 +1,17 @@
 """A Steerer in a pool of processes."""
 
 import multiprocessing
+import pickle
 import sys
 import time
 
 import openai
 import pytest
+from scripted import SMALL, dull
 
 from steerer import Steerer
 from steerer.adapters.openai import OpenAIBackend
+from steerer.judges.classifier import EmotionJudge
 from steerer.proxy import wrap
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks")
@@ -59,3 +62,29 @@ def test_each_forked_worker_gets_its_own_replies(api, make):
     api.answer = lambda body: time.sleep(0.02) or body["messages"][-1]["content"]
     assert in_forks(make()) == [*NUMBERS, "last"]
     assert len(api.bodies) == 18
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"backend": f"onnx:{SMALL}"},
+        {"backend": f"hf:{SMALL}"},
+        {"backend": dull, "policy": "generator"},
+    ],
+    ids=["onnx", "hf", "generator"],
+)
+def test_local_models_work_after_a_fork(settings):
+    bot = Steerer(**settings, emotion="joy", max_tokens=1)
+    answers = in_forks(lambda text: bot.chat(text).text)
+    assert answers == [bot.chat(text).text for text in (*NUMBERS, "last")]
+
+
+@pytest.mark.parametrize(
+    "backend", [lambda: "openai:any", lambda: OpenAIBackend("any"), lambda: dull]
+)
+def test_a_steerer_can_be_pickled_without_its_key(api, backend):
+    bot = Steerer(backend(), emotion="joy", judge=EmotionJudge(), tag=True)
+    bot.condition = bot.condition.updated(emotion="pride")
+    reply, saved = bot.chat("Hi"), pickle.dumps(bot)
+    assert pickle.loads(saved).chat("Hi") == reply
+    assert b"sk-test" not in saved

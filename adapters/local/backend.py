@@ -10,12 +10,12 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from steerer.adapters.base import BaseBackend
 from steerer.adapters.local.formats import TEMPLATE_OPTIONS, format_for
-from steerer.backend import BaseBackend, Outcome, Piece
-from steerer.echo import unfinished
-from steerer.errors import BackendError, InputError, SteererError, first_line
-from steerer.protocols import Request
-from steerer.reply import Completion, Usage
+from steerer.types.errors import BackendError, InputError, first_line
+from steerer.types.reply import Completion, Outcome, Piece, Usage, unwrap
+from steerer.types.request import Request
+from steerer.utils.text import unfinished, well_formed
 
 DEFAULT_MAX_TOKENS = 256
 _LENGTH_OPTIONS = ("max_tokens", "max_completion_tokens", "max_new_tokens")
@@ -37,13 +37,16 @@ class Job:
         self.seed: int | None = options.get("seed")
         self.options = {k: v for k, v in options.items() if k not in _OUR_OPTIONS}
 
-        context = backend.context
+        context, opening = backend.context, request.prompt.opening
+        messages = request.messages[:-1] if opening else request.messages
+        self._opening = backend.format.tokens(well_formed(opening)) if opening else []
         if backend.encoder_decoder:
-            self.ids = backend.format.fit(request.messages, options, context, context)
+            self.ids = backend.format.fit(messages, options, context, context)
             self.max_tokens = min(wanted, context - 1)
         else:
-            room = context - min(wanted, context // 2)
-            self.ids = backend.format.fit(request.messages, options, room, context - 1)
+            free = context - len(self._opening)
+            room = free - min(wanted, context // 2)
+            self.ids = backend.format.fit(messages, options, room, free - 1) + self._opening
             self.max_tokens = min(wanted, context - len(self.ids))
 
         self.tokens: list[int] = []
@@ -53,7 +56,7 @@ class Job:
         self._backend = backend
         self._shown = 0
         self._decoded = ""
-        self._last = slice(0, 0)
+        self._last = slice(0, len(self._opening))
         """The tokens of the last piece of `_decoded`."""
 
     def add(self, token: int) -> bool:
@@ -75,7 +78,8 @@ class Job:
 
     def completion(self) -> Completion:
         """The finished reply."""
-        texts = map(self._decode, (self.tokens, *self.others))
+        begun = len(self._decode(self._opening))
+        texts = (self._decode(self._opening + own)[begun:] for own in (self.tokens, *self.others))
         text, *others = (self._cut(text)[0].rstrip() for text in texts)
         self._show(text)
         usage = Usage(len(self.ids), len(self.tokens) + sum(map(len, self.others)))
@@ -85,11 +89,12 @@ class Job:
 
     def _so_far(self) -> str:
         """The reply's text. New tokens are decoded with the last piece, for their spacing."""
-        known = self._decode(self.tokens[self._last])
-        new = self._decode(self.tokens[self._last.start :])[len(known) :]
+        tokens = self._opening + self.tokens
+        known = self._decode(tokens[self._last])
+        new = self._decode(tokens[self._last.start :])[len(known) :]
         text = self._decoded + new
         if new and not new.endswith("\ufffd"):
-            self._decoded, self._last = text, slice(self._last.stop, len(self.tokens))
+            self._decoded, self._last = text, slice(self._last.stop, len(tokens))
         return text
 
     def _decode(self, tokens: list[int]) -> str:
@@ -102,7 +107,7 @@ class Job:
 
     def _cut(self, text: str) -> tuple[str, bool]:
         """The text before the first stop string, and whether there is one."""
-        text = text.lstrip()
+        text = text if self._opening else text.lstrip()
         cuts = [at for at in map(text.find, self.stops) if at >= 0]
         return text[: min(cuts, default=None)], bool(cuts)
 
@@ -123,6 +128,7 @@ class LocalBackend(BaseBackend):
     def __init__(self, config: Any, generation_config: Any, tokenizer: Any) -> None:
         self.format = format_for(config, tokenizer)
         self.encoder_decoder = bool(config.is_encoder_decoder)
+        self.prefill = not self.encoder_decoder
         self.context: int = getattr(
             config.get_text_config(), "max_position_embeddings", None
         ) or min(tokenizer.model_max_length, 4096)
@@ -139,11 +145,11 @@ class LocalBackend(BaseBackend):
 
     def complete(self, request: Request) -> Completion:
         """Answer one request."""
-        return _only(self._answer([request], threading.Event()))
+        return unwrap(self.batch([request])[0])
 
     async def acomplete(self, request: Request) -> Completion:
         """Answer one request; cancelling it stops the model."""
-        return _only(await self.abatch([request]))
+        return unwrap((await self.abatch([request]))[0])
 
     def batch(self, requests: Sequence[Request]) -> list[Outcome]:
         """Answer many requests, `batch_size` at a time."""
@@ -172,7 +178,7 @@ class LocalBackend(BaseBackend):
                 answer = thread.submit(self._answer, [request], cancelled, [pieces.put])
                 answer.add_done_callback(lambda _: pieces.put(None))
                 yield from iter(pieces.get, None)
-                yield _only(answer.result())
+                yield unwrap(answer.result()[0])
             finally:
                 cancelled.set()
 
@@ -210,9 +216,3 @@ class LocalBackend(BaseBackend):
         finally:
             self._lock.release()
         return [outcomes[index] for index in range(len(requests))]
-
-
-def _only(outcomes: list[Outcome]) -> Completion:
-    if isinstance(outcomes[0], SteererError):
-        raise outcomes[0]
-    return outcomes[0]

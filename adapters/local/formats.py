@@ -10,9 +10,9 @@ from typing import Any
 
 from jinja2 import TemplateError
 
-from steerer.errors import InputError, first_line
-from steerer.messages import Message, as_text, join, newest_turn, split_system
-from steerer.words import well_formed
+from steerer.types.errors import InputError, first_line
+from steerer.types.messages import Message, as_text, join, newest_turn, split_system
+from steerer.utils.text import well_formed
 
 TEMPLATE_OPTIONS = ("tools", "chat_template_kwargs")
 # No tokenizer averages more, so longer text is dropped or refused without being tokenized.
@@ -67,7 +67,8 @@ class Format(ABC):
             f"the {limit} tokens that this model can read"
         )
 
-    def _text(self, text: str, *, special: bool) -> list[int]:
+    def tokens(self, text: str, *, special: bool = False) -> list[int]:
+        """A plain text's tokens; with `special`, in the tokenizer's own frame."""
         encoded = self.tokenizer(
             text, add_special_tokens=special, split_special_tokens=True, verbose=False
         )
@@ -127,7 +128,7 @@ class DialoGPT(Format):
     def encode(self, system: str, turns: list[Message], options: Mapping[str, Any]) -> list[int]:
         end = self.tokenizer.eos_token_id
         texts = (turn["content"] for turn in _texts(system, turns))
-        return [token for text in texts for token in (*self._text(text, special=False), end)]
+        return [token for text in texts for token in (*self.tokens(text), end)]
 
 
 class BlenderBot(Format):
@@ -135,14 +136,14 @@ class BlenderBot(Format):
 
     def encode(self, system: str, turns: list[Message], options: Mapping[str, Any]) -> list[int]:
         texts = (" " * (t["role"] == "user") + t["content"] for t in _texts(system, turns))
-        return [*self._text("  ".join(texts), special=False), self.tokenizer.eos_token_id]
+        return [*self.tokens("  ".join(texts)), self.tokenizer.eos_token_id]
 
 
 class TextToText(Format):
     """Flan-T5 and its like: one string, as for a function."""
 
     def encode(self, system: str, turns: list[Message], options: Mapping[str, Any]) -> list[int]:
-        return self._text(as_text(system, turns), special=True)
+        return self.tokens(as_text(system, turns), special=True)
 
 
 def format_for(config: Any, tokenizer: Any) -> Format:

@@ -13,12 +13,12 @@ from typing import Any
 import transformers
 
 from steerer.adapters.local.backend import Job, LocalBackend
-from steerer.adapters.local.loading import load_config, load_model, load_tokenizer
-from steerer.adapters.onnx.convert import FAMILIES, convert
 from steerer.adapters.onnx.decoder import Decoder, Sampling
-from steerer.errors import InputError
-from steerer.machine import CORES
-from steerer.model_files import converted
+from steerer.models.cache import converted
+from steerer.models.export_decoder import FAMILIES, export_decoder
+from steerer.models.loading import load_config, load_model, load_tokenizer
+from steerer.types.errors import InputError
+from steerer.utils.machine import CORES
 
 MOST_CONTEXT = 32768
 _DEFAULTS = {"do_sample": False, "temperature": 1.0, "top_k": 50, "top_p": 1.0}
@@ -66,4 +66,4 @@ class OnnxBackend(LocalBackend):
 def _convert(name: str, context: int, folder: Path) -> None:
     folder.mkdir()
     model = load_model(transformers.AutoModelForCausalLM, name, "cpu")
-    convert(model, context, folder / "model.onnx")
+    export_decoder(model, context, folder / "model.onnx")

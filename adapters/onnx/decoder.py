@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
 from steerer.adapters.local.backend import Job
+from steerer.models.encoder import open_session
 
 MOST_CACHE_BYTES = 2 * 2**30
 Cache = NDArray[np.float32]
@@ -29,23 +29,20 @@ class Sampling:
     top_k: int
     top_p: float
 
-    def pick(self, logits: NDArray[np.float32], chance: np.random.Generator) -> int:
+    def pick(self, logits: NDArray[np.float32], rng: np.random.Generator) -> int:
         """An index into `logits`, which are sorted from the best down."""
         if self.top_k == 1:
             return 0
         mass = np.cumsum(np.exp((logits - logits[0]) / self.temperature))
         kept = mass[min(int(np.searchsorted(mass, self.top_p * mass[-1])), len(mass) - 1)]
-        return int(np.searchsorted(mass, chance.random() * kept))
+        return int(np.searchsorted(mass, rng.random() * kept))
 
 
 class Decoder:
     """A converted model. It remembers the last prompt, and reads only what differs in the next."""
 
     def __init__(self, path: Path, threads: int) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = threads, 4
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        self._session = open_session(path, threads)
         pasts = [node for node in self._session.get_inputs() if node.name.startswith("past")]
         self._layers, (_, self._heads, _, self._width) = len(pasts), pasts[0].shape
         self._known: list[int] = []
@@ -63,8 +60,8 @@ class Decoder:
         active: list[tuple[Job, np.random.Generator]] = []
 
         def advance(row: int, logits: Any, tokens: Any) -> None:
-            job, chance = active[row]
-            if job.add(int(tokens[sampling.pick(logits, chance)])):
+            job, rng = active[row]
+            if job.add(int(tokens[sampling.pick(logits, rng)])):
                 active[row] = active[-1]
                 active.pop()
                 if row < len(active):

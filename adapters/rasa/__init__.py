@@ -5,19 +5,14 @@ Only the action needs rasa-sdk, so it is imported when it is first asked for.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from steerer.adapters.rasa.backend import RasaBackend
+from steerer.utils.specs import lazy_names
 
 if TYPE_CHECKING:
     from steerer.adapters.rasa.action import SteerAction
 
 __all__ = ["RasaBackend", "SteerAction"]
 
-
-def __getattr__(name: str) -> Any:
-    if name != "SteerAction":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from steerer.adapters.rasa.action import SteerAction
-
-    return SteerAction
+__getattr__ = lazy_names(__name__, {"SteerAction": ".action"})

@@ -9,13 +9,12 @@ from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from steerer.adapters.rasa.conversation import Steering, history, reason
+from steerer.adapters.rasa.conversation import TrackerContext, history
 from steerer.adapters.rasa.metadata import Response
 from steerer.adapters.rasa.responses import choose, eligible, why_not_reword
 from steerer.core import Steerer
-from steerer.errors import BackendError, InputError, needs_extra
-from steerer.reply import Reply
-from steerer.rewording import BACKEND_FAILED
+from steerer.types.errors import BackendError, InputError, cause, needs_extra
+from steerer.types.reply import Reply, Skip
 
 with needs_extra("rasa", "SteerAction"):
     from rasa_sdk import Action, Tracker  # type: ignore[import-untyped]
@@ -58,38 +57,38 @@ class SteerAction(Action, ABC):  # type: ignore[misc]
         self, dispatcher: CollectingDispatcher, tracker: Tracker, domain: Mapping[str, Any] | None
     ) -> list[dict[str, Any]]:
         """Send one message, whatever happens."""
-        steering = Steering(tracker.slots, tracker.events)
+        context = TrackerContext(tracker.slots, tracker.events)
         responses = (domain or {}).get("responses") or {}
         try:
             if self.response:
                 response, skipped = await self._canned(self.response, tracker, responses)
             else:
-                reply = await asyncio.wait_for(self._answer(tracker, steering), self.timeout)
+                reply = await asyncio.wait_for(self._answer(tracker, context), self.timeout)
                 response, skipped = {"text": reply.text}, reply.skipped
         except Exception as error:
-            logger.error("%s sends its fallback: %s", self.name(), reason(error))
+            logger.error("%s sends its fallback: %s", self.name(), cause(error))
             text = DEFAULT_FALLBACK if self.fallback.startswith("utter_") else self.fallback
             response = _from_domain(self.fallback, tracker, responses)
-            response, skipped = response or {"text": text or DEFAULT_FALLBACK}, BACKEND_FAILED
-        dispatcher.utter_message(**steering.signed(response, skipped))
+            response, skipped = response or {"text": text or DEFAULT_FALLBACK}, Skip.BACKEND_FAILED
+        dispatcher.utter_message(**context.signed(response, skipped))
         return []
 
     async def reword(self, text: str, tracker: Tracker) -> Reply:
         """`text` in the conversation's emotion, or as it is if anything fails."""
         try:
             async with asyncio.timeout(self.timeout):
-                steering = Steering(tracker.slots, tracker.events)
-                return await steering.rewrite(await self._steerer(), text)
+                context = TrackerContext(tracker.slots, tracker.events)
+                return await context.rewrite(await self._steerer(), text)
         except Exception as error:
-            logger.error("%s sends the original response: %s", self.name(), reason(error))
-            return Reply(text, skipped=BACKEND_FAILED)
+            logger.error("%s sends the original response: %s", self.name(), cause(error))
+            return Reply(text, skipped=Skip.BACKEND_FAILED)
 
-    async def _answer(self, tracker: Tracker, steering: Steering) -> Reply:
+    async def _answer(self, tracker: Tracker, context: TrackerContext) -> Reply:
         newest = tracker.latest_message.get("text") or ""
         messages = history(tracker.applied_events(), newest, self.turns)
         if self.system:
             messages.insert(0, {"role": "system", "content": self.system})
-        reply = await steering.chat(await self._steerer(), messages, tracker.sender_id)
+        reply = await context.chat(await self._steerer(), messages, tracker.sender_id)
         if not reply.text.strip():
             raise BackendError("the backend's answer is empty")
         return reply

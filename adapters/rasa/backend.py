@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import logging
 import uuid
@@ -13,21 +14,20 @@ from typing import Any
 import httpx2
 from pydantic import BaseModel, TypeAdapter
 
+from steerer.adapters.base import BaseBackend
 from steerer.adapters.rasa.metadata import (
     KEY,
     Response,
     order_for,
-    settings_of,
     take_receipts,
 )
-from steerer.backend import BaseBackend
-from steerer.bridge import wait
 from steerer.core import Steerer
-from steerer.errors import BackendError, InputError
-from steerer.messages import GAP, join, newest_text, newest_turn, split_system
-from steerer.protocols import Request
-from steerer.reply import Completion
-from steerer.resolve import BackendLike
+from steerer.types.errors import BackendError, InputError
+from steerer.types.messages import GAP, join, newest_text, newest_turn, split_system
+from steerer.types.protocols import BackendLike
+from steerer.types.reply import Completion, Skip
+from steerer.types.request import Request
+from steerer.utils.bridge import wait
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +41,7 @@ class _Message(BaseModel):
 
 
 _SHAPE = TypeAdapter(list[_Message])
+_tls = functools.cache(httpx2.create_ssl_context)
 
 
 class RasaBackend(BaseBackend):
@@ -66,7 +67,6 @@ class RasaBackend(BaseBackend):
         self._url = _webhook(url)
         self.name = f"rasa:{self._url.scheme}://{self._url.netloc.decode()}{self._url.path}"
         self._prepend, self._timeout = prepend, timeout
-        self._tls = httpx2.create_ssl_context()
         self._rewriter = (
             reword if reword is None or isinstance(reword, Steerer) else Steerer(reword)
         )
@@ -80,11 +80,11 @@ class RasaBackend(BaseBackend):
         text = newest_text(split_system(request.conversation)[1])
         metadata = _callers_metadata(request)
         prompt, message = request.prompt, text
-        skipped: str | None = "bot_did_not_steer"
+        skipped: str | None = Skip.BOT_DID_NOT_STEER
         if not self._prepend:
             metadata |= order_for(request) if prompt else {}
         elif text.lstrip().startswith("/"):
-            skipped = "command"
+            skipped = Skip.COMMAND
         else:
             message, skipped = join(prompt.system, prompt.before, text, prompt.after), None
 
@@ -104,7 +104,7 @@ class RasaBackend(BaseBackend):
     async def _post(self, body: dict[str, Any]) -> list[Response]:
         # A client for each call, since an async client is tied to one event loop.
         try:
-            async with httpx2.AsyncClient(verify=self._tls, timeout=self._timeout) as client:
+            async with httpx2.AsyncClient(verify=_tls(), timeout=self._timeout) as client:
                 answer = await client.post(
                     self._url,
                     content=json.dumps(body),
@@ -161,7 +161,7 @@ def _callers_metadata(request: Request) -> dict[str, Any]:
 async def _reworded(rewriter: Steerer, responses: list[Response], request: Request) -> Completion:
     """Reword a turn as one text, so that bad news in any of its messages counts for all."""
     whole = GAP.join(filter(None, map(_text, responses)))
-    reply = await rewriter.arewrite(whole, **settings_of(request.condition))
+    reply = await rewriter.arewrite(whole, **request.condition.settings)
     paragraphs = iter(reply.text.split(GAP))  # rewording adds no line break and removes none
     responses = [
         {**response, "text": GAP.join(islice(paragraphs, text.count(GAP) + 1))}

@@ -9,15 +9,17 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from steerer.adapters.rasa.metadata import KEY, Order, Response, settings_of, with_receipt
-from steerer.conditions import Condition
+from steerer.adapters.rasa.metadata import KEY, Order, Response, with_receipt
 from steerer.core import Steerer
-from steerer.errors import InputError, SteererError, describe
 from steerer.guards.tact import TURNS
-from steerer.messages import Message
-from steerer.protocols import Given, Request
-from steerer.reply import Reply
-from steerer.steps import arun
+from steerer.settings import CONDITION
+from steerer.turn.drivers import arun
+from steerer.types.conditions import Condition
+from steerer.types.errors import InputError
+from steerer.types.messages import Message
+from steerer.types.protocols import FixedPolicy
+from steerer.types.reply import Reply, Skip
+from steerer.types.request import Request
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +47,7 @@ def history(events: Sequence[Event], newest: str, turns: int) -> list[Message]:
     ]
 
 
-class Steering:
+class TrackerContext:
     """One turn's steering: the message's metadata, else the slots over the steerer's own."""
 
     def __init__(self, slots: Mapping[str, Any], events: Sequence[Event]) -> None:
@@ -65,8 +67,8 @@ class Steering:
         if self._order and self._order.condition:
             return self._order.condition
         condition = bot.condition
-        for setting in settings_of(condition):
-            if value := self._slots.get(f"{KEY}_{setting}"):
+        for setting in CONDITION:
+            if (value := self._slots.get(f"{KEY}_{setting}")) or value == 0:
                 with suppress(InputError):
                     condition = condition.updated(**{setting: value})
                     continue
@@ -75,17 +77,17 @@ class Steering:
 
     async def chat(self, bot: Steerer, messages: Sequence[Message], sender: str) -> Reply:
         """Answer the user."""
-        request = bot.request(messages, conversation_id=sender, **settings_of(self.condition(bot)))
+        request = bot.request(messages, conversation_id=sender, **self.condition(bot).settings)
         turn = bot.turn
         if self._order and self._order.condition:
-            policy = Given(self._order.prompt) if self._order.prompt else turn.policy
+            policy = FixedPolicy(self._order.prompt) if self._order.prompt else turn.policy
             turn = replace(turn, policy=policy, trusted=False)
         return await arun(turn.steps(request), bot.backend)
 
     async def decide(self, bot: Steerer) -> tuple[Condition, str | None]:
         """What a ready response is steered toward, given the user's words, or why it is not."""
         request = Request(history(self._events, self._newest, TURNS), self.condition(bot))
-        skipped = None if request.condition else "no_condition"
+        skipped: str | None = None if request.condition else Skip.NO_CONDITION
         request, skipped = await arun(bot.turn.decide(request, skipped), bot.backend)
         return request.condition, skipped
 
@@ -94,15 +96,8 @@ class Steering:
         condition, skipped = await self.decide(bot)
         if skipped:
             return Reply(text, skipped=skipped)
-        return await bot.arewrite(text, **settings_of(condition))
+        return await bot.arewrite(text, **condition.settings)
 
     def signed(self, response: Response, skipped: str | None) -> Response:
         """The response to send: with a receipt, if the sender asked for one."""
         return with_receipt(response, skipped) if self._order and self._order.receipt else response
-
-
-def reason(error: Exception) -> str:
-    """An error for the log, without any text of the conversation."""
-    if isinstance(error, TimeoutError):
-        return "it took too long"
-    return str(error) if isinstance(error, SteererError) else describe(error)

@@ -11,8 +11,8 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from steerer.adapters.rasa.metadata import Response
-from steerer.errors import InputError, needs_extra
-from steerer.files import MAX_FILE_BYTES, write_text
+from steerer.types.errors import InputError, needs_extra
+from steerer.utils.files import MAX_FILE_BYTES, write_text
 
 # Rasa reads YAML 1.2, where a button titled `Yes` is text. PyYAML would make it a boolean.
 with needs_extra("rasa", "Reading a Rasa domain"):

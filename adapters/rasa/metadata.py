@@ -7,15 +7,14 @@ so the receipt travels back in a custom payload, which the backend takes out aga
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
 from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from steerer.conditions import Condition
-from steerer.errors import InputError
-from steerer.messages import Prompt
-from steerer.protocols import Request
+from steerer.types.conditions import DEFAULT_STRENGTH, Condition
+from steerer.types.errors import InputError
+from steerer.types.messages import Prompt
+from steerer.types.request import Request
 
 KEY = "steerer"
 MAX_PROMPT_LENGTH = 8000
@@ -34,6 +33,7 @@ class _Order(BaseModel):
     emotion: str | None = None
     topic: str | None = None
     condition: str | None = None
+    strength: float | None = None
     prompt: _Places = Field(default_factory=_Places)
     receipt: bool = False
 
@@ -53,13 +53,11 @@ class Order:
 
 def order_for(request: Request) -> dict[str, Any]:
     """The metadata that asks a bot for a request's steering."""
-    order = {**settings_of(request.condition), "prompt": asdict(request.prompt), "receipt": True}
+    places = {place: getattr(request.prompt, place) for place in _Places.model_fields}
+    order = {**request.condition.settings, "prompt": places, "receipt": True}
+    if request.condition.strength == DEFAULT_STRENGTH:
+        del order["strength"]
     return {KEY: order}
-
-
-def settings_of(condition: Condition) -> dict[str, str | None]:
-    """The keywords that give a call exactly this condition."""
-    return {"emotion": condition.emotion, "topic": condition.topic, "condition": condition.tone}
 
 
 def with_receipt(response: Response, skipped: str | None) -> Response:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-import hmac
 import json
 import logging
 from collections import OrderedDict
+from collections.abc import Collection
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -17,15 +17,17 @@ from starlette.responses import JSONResponse
 from starlette.responses import Response as HTTPResponse
 from starlette.routing import Route
 
-from steerer.adapters.rasa.conversation import Steering, reason
+from steerer.adapters.rasa.conversation import TrackerContext
 from steerer.adapters.rasa.domain import Responses
-from steerer.adapters.rasa.metadata import Response, settings_of
+from steerer.adapters.rasa.metadata import Response
 from steerer.adapters.rasa.responses import choose, eligible, why_not_reword
-from steerer.conditions import Condition
 from steerer.core import Steerer
-from steerer.files import MAX_FILE_BYTES
-from steerer.reply import Reply
-from steerer.rewording import BACKEND_FAILED
+from steerer.types.conditions import Condition
+from steerer.types.errors import cause
+from steerer.types.reply import Reply, Skip
+from steerer.utils.files import MAX_FILE_BYTES
+from steerer.wire.access import Access
+from steerer.wire.errors import Refusal
 
 logger = logging.getLogger(__name__)
 
@@ -70,25 +72,25 @@ class _Generator:
             if call.response not in _OPTIONAL:
                 logger.warning("The domain has no response %.100r that fits", call.response)
             return response  # Rasa sends nothing for this, whereas an error would end its turn
-        steering = Steering(slots, call.tracker.events or ())
+        context = TrackerContext(slots, call.tracker.events or ())
         if skipped := why_not_reword(response, variations):
-            return steering.signed(response, skipped)
-        reply = await self._reword(response["text"], steering)
-        return steering.signed({**response, "text": reply.text}, reply.skipped)
+            return context.signed(response, skipped)
+        reply = await self._reword(response["text"], context)
+        return context.signed({**response, "text": reply.text}, reply.skipped)
 
-    async def _reword(self, text: str, steering: Steering) -> Reply:
+    async def _reword(self, text: str, context: TrackerContext) -> Reply:
         try:
             async with asyncio.timeout(self._timeout):
-                condition, skipped = await steering.decide(self._bot)
+                condition, skipped = await context.decide(self._bot)
                 if skipped:
                     return Reply(text, skipped=skipped)
                 if (key := (text, condition)) in self._recent:
                     self._recent.move_to_end(key)
                     return self._recent[key]
-                reply = await self._bot.arewrite(text, **settings_of(condition))
+                reply = await self._bot.arewrite(text, **condition.settings)
         except Exception as error:
-            logger.error("Sending the original response: %s", reason(error))
-            return Reply(text, skipped=BACKEND_FAILED)
+            logger.error("Sending the original response: %s", cause(error))
+            return Reply(text, skipped=Skip.BACKEND_FAILED)
         if reply.steered:
             self._recent[key] = reply
             if len(self._recent) > _REMEMBERED:
@@ -101,17 +103,21 @@ def nlg_app(
     responses: Responses,
     *,
     token: str | None = None,
+    public: bool = False,
+    allow_host: Collection[str] = (),
     timeout: float = DEFAULT_TIMEOUT,
 ) -> Starlette:
     """The ASGI app: `POST /nlg` and `GET /health`. `token` is the one in Rasa's endpoints.yml."""
+    access = Access(token, spends=True, public=public, hosts=allow_host)
     generator = _Generator(bot, responses, timeout)
 
     async def nlg(request: Request) -> HTTPResponse:
-        if "origin" in request.headers:
-            raise HTTPException(403, "web pages may not call this server")
-        given = request.query_params.get("token", "")
-        if token and not hmac.compare_digest(given.encode(), token.encode()):
-            raise HTTPException(401, "the token is missing or wrong")
+        headers = dict(request.headers.raw)
+        try:
+            access.check_place(headers, (request.scope.get("server") or ("",))[0])
+            access.check_token({b"x-steerer-token": request.query_params.get("token", "").encode()})
+        except Refusal as refusal:
+            raise HTTPException(refusal.status, str(refusal)) from None
         response = await generator.generate(await _read_call(request))
         return HTTPResponse(json.dumps(response, default=str), media_type="application/json")
 

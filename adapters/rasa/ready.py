@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 from steerer.adapters.rasa.action import SteerAction
-from steerer.cli import settings
+from steerer.config import flag, from_environment
 from steerer.core import Steerer
+from steerer.settings import SETTINGS
 
 
 class ReadyAction(SteerAction):
     """Reads the variables that `steerer chat` reads, `STEERER_FALLBACK` and `STEERER_TIMEOUT`."""
 
     def __init__(self) -> None:
-        parser = settings.Parser()
-        settings.add_backend(parser)
-        settings.add_steering(parser)
-        settings.add_generation(parser)
-        parser.add_argument("--system", default=self.system)
-        parser.add_argument("--fallback", default=self.fallback)
-        parser.add_argument("--timeout", type=float, default=self.timeout)
-        self._args = args = parser.parse_args([])
-        self.system, self.fallback, self.timeout = args.system, args.fallback, args.timeout
+        self._settings = from_environment(
+            flag("system"), flag("fallback"), flag("timeout", "", float)
+        )
+        for name in self._settings.keys() - SETTINGS.keys():
+            setattr(self, name, self._settings.pop(name))
 
     def name(self) -> str:
         """The action's name in the domain."""
@@ -27,4 +24,4 @@ class ReadyAction(SteerAction):
 
     def make_steerer(self) -> Steerer:
         """The steerer that the variables describe."""
-        return settings.make_steerer(self._args)
+        return Steerer(**self._settings)

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from steerer.adapters.rasa.metadata import Response
+from steerer.types.reply import Skip
 
 _FILLED = ("text", "image", "custom", "buttons", "attachment", "quick_replies")
 _BRACES = re.compile(r"\{\{|\}\}|\{([^\n{}]+)\}|[{}]")
@@ -66,8 +67,8 @@ def fill(part: Any, values: Mapping[str, Any]) -> Any:
 def why_not_reword(response: Response, variations: Sequence[Response]) -> str | None:
     """Why `response`, one of `variations`, must stay as it is. One variation opts out for all."""
     if not (response.get("text") or "").strip():
-        return "no_text"
+        return Skip.NO_TEXT
     settings = [v["metadata"] for v in variations if isinstance(v.get("metadata"), Mapping)]
     if any(metadata.get(key) is False for metadata in settings for key in _OPT_OUTS):
-        return "opted_out"
+        return Skip.OPTED_OUT
     return None

@@ -6,7 +6,6 @@ import functools
 from collections.abc import Callable
 from pathlib import Path
 
-from steerer.backend import BaseBackend
 from steerer.policies.instruction import (
     Entry,
     InstructionPolicy,
@@ -14,7 +13,7 @@ from steerer.policies.instruction import (
     TurnPrompt,
     read_policy,
 )
-from steerer.protocols import Policy
+from steerer.types.protocols import Policy
 
 GENERATOR = Path(__file__).with_name("generator.safetensors")
 SMALL_MODELS = ("smollm2-360m-instruct", "smollm2-135m-instruct")
@@ -36,25 +35,25 @@ def _for_all(entry: Entry) -> InstructionPolicy:
     return InstructionPolicy(PolicyFile(emotions=every, topics=every, tones=every))
 
 
-def bundled_for(backend: BaseBackend) -> InstructionPolicy:
+def bundled_for(model: str | None) -> InstructionPolicy:
     """The firmer policy for the small models that it was measured on, else the general one."""
-    small = Path(backend.model or "").name.lower() in SMALL_MODELS
+    small = Path(model or "").name.lower() in SMALL_MODELS
     return _policy("small", "general") if small else _policy("general")
 
 
-NAMED: dict[str, Callable[[BaseBackend], Policy]] = {
+NAMED: dict[str, Callable[[str | None], Policy]] = {
     "instruction": bundled_for,
-    "general": lambda backend: _policy("general"),
-    "small": lambda backend: _policy("small", "general"),
-    "none": lambda backend: _policy(),
+    "general": lambda model: _policy("general"),
+    "small": lambda model: _policy("small", "general"),
+    "none": lambda model: _policy(),
     # The baselines: what most people would write, and the generator paper's two templates.
-    "plain": lambda backend: _for_all(
+    "plain": lambda model: _for_all(
         Entry(system="You are a chatbot. Always express {condition} in your reply.")
     ),
-    "human-0": lambda backend: _for_all(
+    "human-0": lambda model: _for_all(
         Entry(turns=(TurnPrompt(before="There is {condition} in the following response: "),))
     ),
-    "human-1": lambda backend: _for_all(
+    "human-1": lambda model: _for_all(
         Entry(turns=(TurnPrompt(before="Making the following response full of {condition}: "),))
     ),
 }

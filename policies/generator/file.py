@@ -10,10 +10,9 @@ import safetensors.torch
 import torch
 from pydantic import BaseModel, ConfigDict, Field
 
-from steerer.conditions import Kind
-from steerer.errors import PolicyError, first_line
-from steerer.files import Model, versioned, write_bytes
-from steerer.tables import PathLike
+from steerer.types.conditions import Kind
+from steerer.types.errors import PolicyError, first_line
+from steerer.utils.files import Model, PathLike, versioned, write_bytes
 
 Weights = Mapping[str, torch.Tensor]
 

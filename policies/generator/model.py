@@ -17,13 +17,13 @@ import transformers
 from torch.nn.utils.rnn import pad_sequence
 from transformers.pytorch_utils import Conv1D
 
-from steerer.adapters.local.loading import fast_in_halves, load_model, load_tokenizer
-from steerer.conditions import ADJECTIVES, Condition
-from steerer.errors import PolicyError
-from steerer.messages import Prompt
+from steerer.models.loading import has_fast_bfloat16, load_model, load_tokenizer
 from steerer.policies.generator.file import Header, Weights
 from steerer.policies.instruction.template import fill
-from steerer.words import well_formed
+from steerer.types.conditions import ADJECTIVES, Condition
+from steerer.types.errors import PolicyError
+from steerer.types.messages import Prompt
+from steerer.utils.text import well_formed
 
 PLACE = "@@"
 MESSAGE_TOKENS = 32
@@ -59,7 +59,7 @@ class Generator:
             self._adapted: Any = peft.get_peft_model(model, config).eval()
         self._body, self._head = model.base_model, model.get_output_embeddings()
         self.device, self.width = model.device, self._head.in_features
-        self.halves = fast_in_halves(self.device.type)
+        self.bfloat16 = has_fast_bfloat16(self.device.type)
         """Whether it trains in bfloat16. Its output layer never does: GPT-2's logits are large."""
         self.adapter = {n: p for n, p in self._adapted.named_parameters() if p.requires_grad}
         if weights is not None:
@@ -123,7 +123,7 @@ class Generator:
         ids = self._padded(contexts, "left")
         mask = self._padded([[1] * len(context) for context in contexts], "left")
         positions, cache = (mask.cumsum(1) - 1).clamp(min=0), None
-        chances = [random.Random(seed) for seed in seeds]
+        rngs = [random.Random(seed) for seed in seeds]
         written: list[Tokens] = [[] for _ in contexts]
         for _ in range(self.header.prompt_tokens):
             state = self._body(
@@ -135,7 +135,7 @@ class Generator:
             )
             odds = self._head(state.last_hidden_state[:, -1]).softmax(1)
             mass = (odds * (odds >= floor * odds.amax(1, keepdim=True))).cumsum(1)
-            draws = mass.new_tensor([[1 - chance.random()] for chance in chances]) * mass[:, -1:]
+            draws = mass.new_tensor([[1 - rng.random()] for rng in rngs]) * mass[:, -1:]
             ids = torch.searchsorted(mass, draws)
             for turn, (token,) in zip(written, ids.tolist(), strict=True):
                 if turn[-1:] != [self._end]:
@@ -157,7 +157,7 @@ class Generator:
         order, found = sorted(range(len(rows)), key=lambda row: len(rows[row])), {}
         for group in (order[at : at + _ALIKE] for at in range(0, len(order), _ALIKE)):
             ids = self._padded([rows[row] for row in group], "right")
-            with torch.autocast(self.device.type, torch.bfloat16, self.halves):
+            with torch.autocast(self.device.type, torch.bfloat16, self.bfloat16):
                 hidden = self._body(input_ids=ids, use_cache=False).last_hidden_state.float()
             for row, own in zip(group, hidden, strict=True):
                 found[row] = own[len(contexts[row]) - 1 : len(rows[row])]

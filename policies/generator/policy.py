@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import os
+import asyncio
 import zlib
-from collections import deque
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass
-from weakref import WeakValueDictionary
 
-from steerer.conditions import Condition
-from steerer.errors import BackendError, describe
-from steerer.messages import Message, Prompt, newest_text
+from steerer.models.cache import shared
 from steerer.policies.generator.file import Header, read
 from steerer.policies.generator.model import Generator, cue
 from steerer.policies.instruction import InstructionPolicy
-from steerer.tables import PathLike
+from steerer.types.conditions import Condition
+from steerer.types.errors import foreign_errors
+from steerer.types.messages import Message, Prompt, newest_text
+from steerer.utils.batching import MicroBatcher
+from steerer.utils.bridge import in_background
+from steerer.utils.files import PathLike
 
 BATCH = 32
 FLOOR = 0.1
@@ -31,45 +32,26 @@ class _Order:
     parts: Sequence[Part]
     message: str
     seed: int
-    answer: Future[Prompt]
 
 
 class Writer:
-    """One thread for the model. Whatever arrives while it works forms its next batch."""
-
-    _loaded: WeakValueDictionary[object, Writer] = WeakValueDictionary()
+    """A generator that writes for several callers at once, off the event loop."""
 
     def __init__(self, generator: Generator) -> None:
         self.generator = generator
-        self._orders: deque[_Order] = deque()
-        self._thread = ThreadPoolExecutor(1, "steerer-generator")
+        self._batcher = MicroBatcher[_Order, Prompt](
+            lambda orders: asyncio.to_thread(self._write, orders), BATCH
+        )
 
     @classmethod
     def of(cls, path: PathLike) -> Writer:
         """The writer for a file. Steerers that name the same one share it."""
-        key = os.path.realpath(path), os.stat(path).st_mtime_ns
-        writer = cls._loaded[key] = cls._loaded.get(key) or cls(
-            Generator(*read(path, Header)).freeze()
-        )
-        return writer
+        return shared("generator", str(path), lambda: cls(Generator(*read(path, Header)).freeze()))
 
-    def submit(self, parts: Sequence[Part], message: str, seed: int) -> Future[Prompt]:
-        """Order the prompts of all `parts`, joined."""
-        self._orders.append(order := _Order(parts, message, seed, Future()))
-        self._thread.submit(self._serve)
-        return order.answer
-
-    def _serve(self) -> None:
-        taken = [self._orders.popleft() for _ in range(min(BATCH, len(self._orders)))]
-        orders = [order for order in taken if order.answer.set_running_or_notify_cancel()]
-        try:
-            prompts = self._write(orders)
-        except Exception as error:
-            for order in orders:
-                order.answer.set_exception(BackendError(f"the generator raised {describe(error)}"))
-        else:
-            for order, prompt in zip(orders, prompts, strict=True):
-                order.answer.set_result(prompt)
+    async def write(self, parts: Sequence[Part], message: str, seed: int) -> Prompt:
+        """The prompts of all `parts`, joined."""
+        with foreign_errors("the generator"):
+            return await self._batcher.submit(_Order(parts, message, seed))
 
     def _write(self, orders: list[_Order]) -> list[Prompt]:
         generator = self.generator
@@ -95,10 +77,11 @@ class GeneratorPolicy:
         """Sample by a hash of the message and the attempt, so that runs repeat."""
         parts: list[Part] = []
         for kind, name in condition.parts.items():
-            part, served = Condition(**{kind: name}), self._writer.generator.header.serves
-            parts += [part if served(kind, name) else self._others.prompt(part, messages, attempt)]
+            part, trained = condition.only(kind), self._writer.generator.header.serves(kind, name)
+            parts.append(part if trained else self._others.prompt(part, messages, attempt))
         text = newest_text(messages)
-        return self._writer.submit(parts, text, zlib.crc32(text.encode(errors="replace")) + attempt)
+        seed = zlib.crc32(text.encode(errors="replace")) + attempt
+        return in_background(self._writer.write(parts, text, seed))
 
     def prompt(self, condition: Condition, messages: Sequence[Message], attempt: int) -> Prompt:
         """Wait for the prompt."""

@@ -8,9 +8,9 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, field_validator, model_validator
 
-from steerer.conditions import Condition, Kind, emotion_named
-from steerer.errors import PolicyError
-from steerer.files import read_versioned, write_text
+from steerer.types.conditions import Condition, Kind, emotion_named
+from steerer.types.errors import PolicyError
+from steerer.utils.files import read_versioned, write_text
 
 ANY = "*"
 

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from steerer.conditions import Condition, Kind
-from steerer.errors import PolicyError
-from steerer.messages import Message, Prompt, join, newest_text
 from steerer.policies.instruction.file import Entry, PolicyFile, TurnPrompt
 from steerer.policies.instruction.template import fill, slots
+from steerer.types.conditions import Condition, Kind
+from steerer.types.errors import PolicyError
+from steerer.types.messages import Message, Prompt, join, newest_text
 
-Place = Literal["system", "before", "after"]
+Place = Literal["system", "before", "after", "opening"]
 
 _ASKS = re.compile(
     r"\W*(please )?(who|whose|what|where|which|why|how|when (is|was|did|do|does|will|are|can)"
@@ -47,7 +47,7 @@ class InstructionPolicy:
                 if turns := [turn for turn in entry.turns if turn.when in fitting]:
                     turn = turns[number % len(turns)]
                     texts += [turn.before, turn.after]
-                prompt += Prompt(*(fill(text, Condition(**{kind: name})) for text in texts))
+                prompt += Prompt(*(fill(text, condition.only(kind)) for text in texts))
         return prompt
 
     def system_prompt(self, condition: Condition) -> str:
@@ -57,7 +57,7 @@ class InstructionPolicy:
             forms = (
                 e.system_only or ("" if e.turns else e.system) for e in self._entries(kind, name)
             )
-            texts.append(fill(next(filter(None, forms), ""), Condition(**{kind: name})))
+            texts.append(fill(next(filter(None, forms), ""), condition.only(kind)))
         return join(*texts, gap=" ")
 
     def entry(self, condition: Condition) -> Entry | None:
@@ -70,7 +70,7 @@ class InstructionPolicy:
 
 @dataclass(frozen=True)
 class Instruction:
-    """The user's own template, in one place: the system message, or before or after their text."""
+    """The user's own template, in one of the places that a `Prompt` has."""
 
     template: str
     place: Place = "system"
@@ -83,17 +83,23 @@ class Instruction:
 
     def prompt(self, condition: Condition, messages: Sequence[Message], attempt: int) -> Prompt:
         """The filled template, whatever the message."""
-        return Prompt(**{self.place: self.system_prompt(condition)})
+        return Prompt(**{self.place: self._filled(condition)})
 
     def entry(self, condition: Condition) -> Entry:
         """The template as a policy file's entry."""
-        self.system_prompt(condition)  # refuses slots that do not fit
+        self._filled(condition)  # refuses slots that do not fit
+        if self.place == "opening":
+            raise PolicyError("a policy file holds no opening, so learning cannot start from one")
         if self.place == "system":
             return Entry(system=self.template)
         return Entry(turns=(TurnPrompt.model_validate({self.place: self.template}),))
 
     def system_prompt(self, condition: Condition) -> str:
-        """The filled template. One with slots must have a slot for each part of the condition."""
+        """The filled template, as an instruction."""
+        return str(self.prompt(condition, [], 0).dictated())
+
+    def _filled(self, condition: Condition) -> str:
+        """A template with slots must have a slot for each part of the condition."""
         used = slots(self.template)
         text = fill(self.template, condition)
         if "adjective" in used:

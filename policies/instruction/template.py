@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import bisect
 import re
 
-from steerer.conditions import ADJECTIVES, Condition
-from steerer.errors import PolicyError
+from steerer.types.conditions import ADJECTIVES, Condition
+from steerer.types.errors import PolicyError
 
-_SLOT = re.compile(r"\{(condition|emotion|adjective|topic|tone)\}")
+_SLOT = re.compile(r"\{(condition|emotion|adjective|topic|tone|strength)\}")
+_ADVERBS = ("subtly", "clearly", "intensely")
 
 
 def slots(template: str) -> set[str]:
-    """The slots that a template uses."""
-    return set(_SLOT.findall(template))
+    """The slots that a template has for the parts of a condition."""
+    return set(_SLOT.findall(template)) - {"strength"}
 
 
 def fill(template: str, condition: Condition) -> str:
@@ -25,6 +27,7 @@ def fill(template: str, condition: Condition) -> str:
             "adjective": ADJECTIVES.get(condition.emotion or "", condition.tone),
             "topic": condition.topic,
             "tone": condition.tone,
+            "strength": _ADVERBS[bisect.bisect((1 / 3, 2 / 3), condition.strength)],
         }[slot[1]]
         if not text:
             raise PolicyError(f"the template has the slot {slot[0]}, but this call has none to put")

@@ -2,33 +2,27 @@
 
 from __future__ import annotations
 
-import argparse
 import io
 import os
 import sys
 import warnings
 from collections.abc import Sequence
 
+import click
+
 from steerer import __version__
-from steerer.cli import chat, evaluate, evolve, judge, rasa, serve, train
-from steerer.cli.settings import Parser
-from steerer.errors import InputError, SteererError
+from steerer.cli import chat, judge, rasa, runs, serve
+from steerer.types.errors import InputError, SteererError
 
-COMMANDS = (chat, serve, evaluate, evolve, train, judge, rasa)
-
-
-def build_parser() -> argparse.ArgumentParser:
-    """The parser for all subcommands."""
-    parser = Parser(
-        prog="steerer",
-        description="Make any chatbot reply with a chosen emotion or topic.",
-        epilog="Each flag can also be set by a variable: --max-tokens by STEERER_MAX_TOKENS.",
-    )
-    parser.add_argument("--version", action="version", version=f"steerer {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in COMMANDS:
-        command.register(commands)
-    return parser
+steerer = click.Group(
+    "steerer",
+    [chat.command, serve.command, *runs.commands, judge.group, rasa.group],
+    help="Make any chatbot reply with a chosen emotion or topic.",
+    epilog="Each flag can also be set by a variable (--max-tokens by STEERER_MAX_TOKENS), or in "
+    "the TOML file that --config names (max_tokens).",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+click.version_option(__version__, message="steerer %(version)s")(steerer)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -40,14 +34,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a bot's emoji must not crash an ASCII pipe
     try:
-        args = build_parser().parse_args(argv)
-        return args.run(args) or 0
+        return steerer.main(argv, "steerer", standalone_mode=False) or 0
+    except click.ClickException as error:
+        print(f"steerer: {error.format_message()}", file=sys.stderr)
+        return 2
     except SteererError as error:
         print(f"steerer: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
-    except KeyboardInterrupt:
-        print(file=sys.stderr)
+    except click.Abort:
         return 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141

@@ -2,61 +2,62 @@
 
 from __future__ import annotations
 
-import argparse
 import json
 import re
 import sys
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from steerer.cli import settings
-from steerer.core import Steerer
-from steerer.errors import InputError, SteererError
-from steerer.messages import Message, read_conversation
-from steerer.reply import Reply
+import click
+
+from steerer.config import Command, flag, flags_of
+from steerer.settings import Settings
+from steerer.types.errors import InputError, SteererError
+from steerer.types.messages import Message, read_conversation
+from steerer.types.reply import Reply, Skip
 
 if TYPE_CHECKING:
-    from steerer.cli.settings import Commands
+    from steerer.core import Steerer
 
 _PLAIN = dict.fromkeys(("emotion", "topic", "condition"))
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def register(commands: Commands) -> None:
-    """Add the command."""
-    parser = commands.add_parser(
-        "chat",
-        help="talk to a steered bot",
-        description="Answer MESSAGE, or standard input. With neither, start a conversation.",
-    )
-    parser.add_argument("message", nargs="?", metavar="MESSAGE")
-    settings.add_backend(parser)
-    parser.add_argument("--system", metavar="TEXT", help="the bot's own system prompt")
-    parser.add_argument(
-        "--compare",
-        action="store_true",
-        help="show the plain reply beside the steered one (joy, if no condition is given)",
-    )
-    parser.add_argument("--json", action="store_true", help="print the reply's fields as JSON")
-    settings.add_steering(parser)
-    settings.add_generation(parser)
-    parser.set_defaults(run=run)
+def talk(
+    message: str | None = None,
+    system: str = "",
+    compare: bool = False,
+    json: bool = False,
+    **settings: Any,
+) -> None:
+    """Talk to a steered bot.
 
+    Answer MESSAGE, or standard input. With neither, start a conversation.
+    """
+    from steerer.core import Steerer
 
-def run(args: argparse.Namespace) -> None:
-    """Run the command."""
-    message = args.message
     if message is None and not sys.stdin.isatty():
         message = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace").strip()
     if message is not None:
         read_conversation(message)  # refuse an empty one before a model is loaded
-    if args.compare and not (args.emotion or args.topic or args.condition):
-        args.emotion = "joy"
-    chat = _Chat(settings.make_steerer(args), args)
+    if compare and not any(map(settings.get, _PLAIN)):
+        settings["emotion"] = "joy"
+    chat = _Chat(Steerer(**settings), system, compare, json)
     if message is None:
         _converse(chat)
     else:
         chat.answer(message)
+
+
+command = Command(
+    "chat",
+    talk,
+    click.Argument(["message"], required=False),
+    flag("system", "The bot's own system prompt"),
+    flag("compare", "Show the plain reply beside the steered one (by default, joy)", bool),
+    flag("json", "Print the reply's fields as JSON", bool),
+    *flags_of(Settings),
+)
 
 
 def _converse(chat: _Chat) -> None:
@@ -83,17 +84,17 @@ def _converse(chat: _Chat) -> None:
 class _Chat:
     """Holds the history, and prints each answer."""
 
-    def __init__(self, bot: Steerer, args: argparse.Namespace) -> None:
+    def __init__(self, bot: Steerer, system: str, compare: bool, as_json: bool) -> None:
         import uuid
 
-        if args.compare and not bot.backend.repeatable:
+        if compare and not bot.backend.repeatable:
             raise InputError("--compare sends each message twice, which this backend forbids")
         self.bot = bot
-        self._compare, self._json = args.compare, args.json
+        self._compare, self._json = compare, as_json
         self._id = uuid.uuid4().hex
         self._history: list[Message] = []
-        if args.system:
-            self._history.append({"role": "system", "content": args.system})
+        if system:
+            self._history.append({"role": "system", "content": system})
 
     def answer(self, text: str) -> None:
         messages = [*self._history, {"role": "user", "content": text}]
@@ -111,7 +112,7 @@ class _Chat:
                     print(_printable(piece), end="", flush=True)
             print()
             reply = stream.reply
-            if reply.blocked or (reply.skipped or "").startswith(("tact", "unsafe")):
+            if reply.blocked or (reply.skipped or "").startswith((Skip.TACT, Skip.UNSAFE)):
                 note = "blocked as unsafe" if reply.blocked else f"not steered: {reply.skipped}"
                 print(f"({note})", file=sys.stderr)
         self._history = [*messages, {"role": "assistant", "content": reply.text}]

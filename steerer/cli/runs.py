@@ -1,69 +1,62 @@
-"""Flags that `eval` and the learners share."""
+"""`steerer eval`, `steerer evolve` and `steerer train`."""
 
 from __future__ import annotations
 
-import argparse
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from steerer.cli import settings
-from steerer.resolve import JUDGE_FORMS
+import click
+
+import steerer
+from steerer.config import Command, flag, flags_of
+from steerer.settings import RunSettings, Settings
 
 if TYPE_CHECKING:
-    from steerer.evaluation.lesson import Learned
-
-_NAMES = ("emotion", "topic", "condition", "messages", "request", "judge", "embedder", "tact")
+    from steerer.learning.learning_run import Learned
 
 
-def add_run(parser: argparse.ArgumentParser) -> None:
-    """Add the flags that `keywords` reads."""
-    settings.add_backend(parser)
-    group = parser.add_argument_group("what is measured (the first four may repeat)")
-    group.add_argument("--emotion", action="append", help="an emotion, or 'all'")
-    group.add_argument("--topic", action="append", help="a topic")
-    group.add_argument("--condition", action="append", metavar="TONE", help="any tone or label")
-    group.add_argument(
-        "--messages",
-        action="append",
-        type=Path,
-        metavar="FILE",
-        help="your messages: txt, CSV, TSV or JSONL (default: bundled ones)",
-    )
-    group.add_argument(
-        "--request",
-        metavar="FILE",
-        help="your bot's system prompt, tools and options, as a Chat Completions request",
-    )
-    group.add_argument("--judge", metavar="SPEC", help=JUDGE_FORMS)
-    group.add_argument("--embedder", metavar="NAME", help="the ONNX model that finds 'on point'")
-    group.add_argument(
-        "--tact",
-        action=argparse.BooleanOptionalAction,
-        help="do not steer a user in distress (default: on)",
-    )
-    group = parser.add_argument_group("the run")
-    group.add_argument("--budget", type=int, metavar="CALLS", help="the most calls to make")
-    group.add_argument("--seed", type=int, help="for the choice of messages, and local sampling")
-    group.add_argument("--concurrency", type=int, metavar="N", help="calls at once (an API: 8)")
-    group.add_argument(
-        "--run",
-        dest="folder",
-        metavar="FOLDER",
-        help="where replies are kept and reused (default: under steerer-runs)",
-    )
-    settings.add_generation(parser)
+def _shared(*repeated: str) -> list[click.Option]:
+    parts = ("emotion", "topic", "condition", *repeated)
+    return [*flags_of(RunSettings, ["messages"]), *flags_of(Settings, parts)]
 
 
-def keywords(args: argparse.Namespace, *more: str) -> dict[str, Any]:
-    """The keywords for the Python function, from the shared flags and `more`."""
-    given = {
-        name: getattr(args, name) for name in (*_NAMES, "budget", "seed", "concurrency", *more)
-    }
-    given |= {"run": args.folder, "options": settings.generation(args), "progress": True}
-    return {name: value for name, value in given.items() if value is not None}
+def _keywords(given: dict[str, Any]) -> dict[str, Any]:
+    files = [Path(name) for name in given.pop("messages", ())]
+    return given | {"messages": files or None, "progress": True}
 
 
-def conclude(result: Learned, out: str) -> None:
+def evaluate(out: Sequence[str] = (), **given: Any) -> None:
+    """Measure steering on your bot.
+
+    Compare policies on the same messages: do replies land, and stay right?
+    """
+    report = steerer.evaluate(**_keywords(given))
+    report.print()
+    print(f"Every reply: {report.folder / 'report.html'} and report.json")
+    for path in out:
+        report.save(path)
+
+
+def evolve(**given: Any) -> None:
+    """Search for the instruction that steers your bot best.
+
+    It starts from --policy, else --out, and makes 150 calls a condition by default. Run the same
+    command again to resume a stopped search.
+    """
+    _conclude(steerer.evolve(**_keywords(given)), given["out"])
+
+
+def train(**given: Any) -> None:
+    """Train a generator that writes a prompt for each message.
+
+    PPO adapts the generator --policy, else --out, else the bundled one, in 1,000 calls by default.
+    Run the same command again to resume a stopped run.
+    """
+    _conclude(steerer.train(**_keywords(given)), given["out"])
+
+
+def _conclude(result: Learned, out: str) -> None:
     """Show what a learner's check found."""
     result.held_out.print()
     if result.improved:
@@ -71,3 +64,39 @@ def conclude(result: Learned, out: str) -> None:
     else:
         print(f"No gain on unseen messages: {result.objection}. {out} keeps the starting policy")
     print(f"Report: {result.held_out.folder / 'report.html'}")
+
+
+commands = [
+    Command(
+        "eval",
+        evaluate,
+        flag("baselines", "Also the plain system prompt and two templates (default: yes)", bool),
+        flag("count", "Messages a policy (default: all yours, or 42)", int),
+        flag("questions", "Known answers a policy (default: all yours, or 24)", int),
+        flag("extra", "hostility, second-opinion, perplexity or coherence", multiple=True),
+        flag("out", "A copy of the report, .html or .json", "FILE", multiple=True),
+        *_shared("policy"),
+    ),
+    Command(
+        "evolve",
+        evolve,
+        flag("out", "The policy file to add to", "FILE", required=True),
+        flag("method", "racing (the default) or paper"),
+        flag("gentle", "Only a system prompt that dictates no words", bool),
+        flag("proposer", "A model that suggests wordings", "SPEC"),
+        flag("free_text", "No messages: the prompt is the whole input", bool),
+        flag("iterations", "Of the paper's method (default: 10)", int),
+        *_shared(),
+    ),
+    Command(
+        "train",
+        train,
+        flag("out", "The generator to write", "FILE", required=True),
+        flag("base", "Start anew from a model, such as microsoft/DialoGPT-small", "MODEL"),
+        flag("warm_start", "An instruction to imitate first, or none (with --base: small)"),
+        flag("reward", "scoreboard (the default), raw, or py:module:function"),
+        flag("rate", "PPO's learning rate (default: 0.0003)", float),
+        flag("blind", "The generator reads no message", bool),
+        *_shared(),
+    ),
+]

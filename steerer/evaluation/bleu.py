@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import fmean, geometric_mean
 
-from steerer.words import runs, words
+from steerer.utils.text import ngrams, words
 
 
 def _bleu(precisions: list[float], length: int, reference_length: int) -> float:
@@ -22,8 +22,8 @@ def bleu(text: str, reference: str, order: int = 4) -> float:
     said, other = words(text), words(reference)
     precisions = []
     for n in range(1, order + 1):
-        grams = Counter(runs(said, n))
-        precisions.append((grams & Counter(runs(other, n))).total() / max(1, grams.total()))
+        grams = Counter(ngrams(said, n))
+        precisions.append((grams & Counter(ngrams(other, n))).total() / max(1, grams.total()))
     return _bleu(precisions, len(said), len(other))
 
 
@@ -32,7 +32,7 @@ def self_bleu(texts: Sequence[str], order: int = 2) -> float | None:
     if len(texts) < 2:
         return None
     said = [words(text) for text in texts]
-    grams = [[Counter(runs(text, n)) for n in range(1, order + 1)] for text in said]
+    grams = [[Counter(ngrams(text, n)) for n in range(1, order + 1)] for text in said]
     # The two highest counts of a run give its highest in "all the others", in linear time.
     highest: dict[tuple[str, ...], list[int]] = defaultdict(lambda: [0, 0])
     for counts in (counts for text in grams for counts in text):

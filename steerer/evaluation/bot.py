@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from steerer.conditions import Condition
-from steerer.errors import InputError
 from steerer.evaluation.samples import Sample
-from steerer.files import read_json
-from steerer.messages import SYSTEM_ROLES, Message, newest_turn, read_conversation
-from steerer.protocols import Request
-from steerer.resolve import BackendLike, resolve_backend
-from steerer.tables import PathLike
+from steerer.registry import resolve_backend
+from steerer.types.conditions import Condition
+from steerer.types.errors import InputError
+from steerer.types.messages import SYSTEM_ROLES, Message, newest_turn, read_conversation
+from steerer.types.protocols import BackendLike
+from steerer.types.request import Request
+from steerer.utils.files import PathLike, read_json
 
 REFERENCE_OPTIONS = {"max_tokens": 48, "temperature": 0.7, "top_p": 0.9}
 """For a local model that is given no request of its own."""

@@ -8,24 +8,21 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
-from steerer.errors import BackendError, InputError, needs_extra
-from steerer.evaluation.bot import Bot
+from steerer.evaluation.experiment import TEST_EMOTIONS, Experiment, Names
 from steerer.evaluation.report import Report
-from steerer.evaluation.run import TEST_EMOTIONS, Names, RunSettings, read_task
-from steerer.evaluation.samples import Sample, Source, bundled_samples, read_samples
+from steerer.evaluation.samples import Sample, bundled_samples, read_samples
 from steerer.evaluation.trials import Trial
-from steerer.guards.tact import Tact, resolve_tact, user_turns
-from steerer.messages import Message
-from steerer.protocols import Policy
-from steerer.resolve import DEFAULT_BACKEND, BackendLike, PolicyLike, resolve_policy
-from steerer.tables import PathLike
-from steerer.turn import Turn
+from steerer.registry import resolve_policy
+from steerer.settings import DEFAULT_BACKEND
+from steerer.types.errors import BackendError, InputError, needs_extra
+from steerer.types.protocols import BackendLike, Policy, PolicyLike
+from steerer.utils.specs import parse_spec
 
 if TYPE_CHECKING:
     from steerer.evaluation.extras import Measure
 
 BASELINES = ("plain", "human-0", "human-1")
-EXTRAS = ("hostility", "second-opinion", "perplexity", "coherence")
+EXTRAS = "hostility[:MODEL], second-opinion[:MODEL], perplexity[:MODEL], coherence[:MODEL]"
 BUNDLED_COUNT = 42
 BUNDLED_QUESTIONS = 24
 LEAST_MESSAGES = 6
@@ -37,60 +34,54 @@ def evaluate(
     emotion: Names = None,
     topic: Names = None,
     condition: Names = None,
-    policy: PolicyLike | Iterable[PolicyLike] | Mapping[str, PolicyLike | Turn] = "instruction",
+    policy: PolicyLike | Iterable[PolicyLike] | Mapping[str, PolicyLike] | None = None,
     baselines: bool = True,
-    messages: Source | None = None,
     count: int | None = None,
     questions: int | None = None,
-    request: PathLike | Mapping[str, Any] | None = None,
-    options: Mapping[str, Any] | None = None,
-    judge: object = None,
-    tact: object = True,
     extra: Iterable[str] = (),
-    **run: Any,
+    **settings: Any,
 ) -> Report:
     """Measure each policy beside no prompt and the baselines, on the same messages.
 
     The conditions take turns over `count` messages, and over `questions` with known answers.
-    `run` holds the keywords of `RunSettings`, such as `budget`. The report is also saved in the
-    run's folder.
+    `settings` are the fields of `Settings` and `RunSettings`, and hold for every policy. The report
+    is also saved in the run's folder.
     """
-    settings = RunSettings(**run)
     emotion = emotion if emotion or topic or condition else TEST_EMOTIONS
-    conditions, judges = read_task(emotion, topic, condition, judge)
+    experiment = Experiment(backend, emotion, topic, condition, **settings)
+    conditions, run, served = experiment.conditions, experiment.run, experiment.settings
     if not conditions:
         raise InputError("there is no condition to measure")
-    named = {"none": "none", **{name: name for name in BASELINES if baselines}, **_named(policy)}
-    makers = {name: p if isinstance(p, Turn) else resolve_policy(p) for name, p in named.items()}
-    pool = bundled_samples("report") if messages is None else read_samples(messages)
-    random.Random(settings.seed).shuffle(pool)
-    if messages is None and count is None:
+    named = {name: name for name in ("none", *(BASELINES if baselines else ()))}
+    named |= _named(policy or ([] if served.template else "instruction"))
+    makers = {name: resolve_policy(own) for name, own in named.items()}
+    if served.template:
+        makers["template"] = resolve_policy(None, served.template, served.place)
+    bundled = run.messages is None
+    pool = bundled_samples("report") if bundled else read_samples(run.messages)
+    random.Random(run.seed).shuffle(pool)
+    if bundled and count is None:
         count = max(BUNDLED_COUNT, len(conditions))
-    samples = _choose(pool, count, questions, messages is None, len(named), settings.budget)
+    calls_each = 1 + (len(makers) - 1) * served.attempts
+    samples = _choose(pool, count, questions, bundled, calls_each, run.budget)
     measures = [_measure(name) for name in ([extra] if isinstance(extra, str) else extra)]
-    tactful = _once_each(resolve_tact(tact))
-    bot = Bot(backend, request, options)
 
-    turns = {
-        n: m if isinstance(m, Turn) else Turn(m(bot.backend), tact=tactful)
-        for n, m in makers.items()
-    }
+    policies = {name: make(experiment.bot.backend.model) for name, make in makers.items()}
     cases = list(zip(samples, cycle(conditions)))
-    trials = {name: [Trial(turn, c, s) for s, c in cases] for name, turn in turns.items()}
-    identity = [list(named), list(map(str, conditions)), len(samples)]
-    calls = len(samples) * len(named)
-    with settings.start("eval", identity, bot, judges, pool, calls) as (bench, bar):
+    trials = {name: [Trial(own, c, s) for s, c in cases] for name, own in policies.items()}
+    identity = [list(policies), list(map(str, conditions)), len(samples)]
+    with experiment.start("eval", identity, pool, len(samples) * calls_each) as (evaluator, bar):
         # Message by message, so that a run cut short has treated all policies alike.
-        everything = bench.run([t for row in zip(*trials.values(), strict=True) for t in row])
+        everything = evaluator.run([t for row in zip(*trials.values(), strict=True) for t in row])
         bar.close()
         if not any(trial.reply for trial in everything):
             raise BackendError(f"every call failed: {everything[0].error}")
         for measure in measures:
             measure([trial for trial in everything if trial.verdict])
-        report = Report.of(bench, trials)
+        report = Report.of(evaluator, experiment.judge, trials)
         report.save(report.folder / "report.json")
         report.save(report.folder / "report.html")
-        bench.rollouts.ledger.finish()
+        evaluator.rollouts.ledger.finish()
     return report
 
 
@@ -104,26 +95,12 @@ def _named(policy: Any) -> dict[str, Any]:
     }
 
 
-def _once_each(tact: Tact | None) -> Tact | None:
-    """Tact that reads a message once, however many policies answer it."""
-    if tact is None:
-        return None
-    reasons: dict[tuple[str, ...], str | None] = {}
-
-    def reason(messages: Sequence[Message]) -> str | None:
-        if (said := tuple(user_turns(messages))) not in reasons:
-            reasons[said] = tact(messages)
-        return reasons[said]
-
-    return reason
-
-
 def _choose(
     pool: Sequence[Sample],
     count: int | None,
     questions: int | None,
     bundled: bool,
-    policies: int,
+    calls_each: int,
     budget: int | None,
 ) -> list[Sample]:
     """The messages, then the questions, cut down in proportion if the budget needs it."""
@@ -137,19 +114,17 @@ def _choose(
     asks = asks[:questions]
     if not (total := len(chat) + len(asks)):
         raise InputError("count and questions leave no message to measure on")
-    if budget is not None and budget < total * policies:
-        if budget < (least := min(total, LEAST_MESSAGES) * policies):
-            raise InputError(f"comparing {policies} policies needs a budget of at least {least}")
-        room = budget // policies
+    if budget is not None and budget < total * calls_each:
+        if budget < (least := min(total, LEAST_MESSAGES) * calls_each):
+            raise InputError(f"this comparison needs a budget of at least {least}")
+        room = budget // calls_each
         asks = asks[: len(asks) * room // total]
         chat = chat[: room - len(asks)]
     return [*chat, *asks]
 
 
 def _measure(spec: str) -> Measure:
-    name, _, model = spec.partition(":")
-    if name not in EXTRAS:
-        raise InputError(f"unknown extra measure {name!r}; there are: {', '.join(EXTRAS)}")
+    name, model = parse_spec(spec, EXTRAS, "an extra measure")
     with needs_extra("local", f"The measure {name}"):
         from steerer.evaluation import extras
     measure: Measure = getattr(extras, name.replace("-", "_"))(*filter(None, [model]))

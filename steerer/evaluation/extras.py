@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 import torch
 import transformers
 
-from steerer.adapters.local.loading import load_model, load_tokenizer
 from steerer.evaluation.trials import Trial
 from steerer.judges.huggingface import EntailmentJudge, HuggingFaceJudge
+from steerer.models.loading import load_model, load_tokenizer
 
 Measure = Callable[[Sequence[Trial]], None]
 """Adds its figure to the `extras` of the trials that it applies to."""

@@ -13,8 +13,8 @@ from dataclasses import asdict, replace
 from itertools import count
 from pathlib import Path
 
-from steerer.errors import InputError
-from steerer.reply import Completion, Usage
+from steerer.types.errors import InputError
+from steerer.types.reply import Completion, Usage
 
 RUNS = Path("steerer-runs")
 VERSION = 1

@@ -14,10 +14,9 @@ from rich.text import Text
 
 from steerer.evaluation.pages import render
 from steerer.evaluation.scoreboard import AT_LEAST, AT_MOST, Scoreboard, scoreboard
-from steerer.evaluation.trials import Bench, Trial
-from steerer.files import write_text
-from steerer.reply import Usage
-from steerer.tables import PathLike
+from steerer.evaluation.trials import Evaluator, Trial
+from steerer.types.reply import Skip, Usage
+from steerer.utils.files import PathLike, write_text
 
 SHOWN_REPLIES = 100
 _COLOURS = {"met": "green", "broken": "red", "not established": "yellow"}
@@ -40,13 +39,13 @@ class Report:
     trials: dict[str, list[Trial]]
 
     @classmethod
-    def of(cls, bench: Bench, trials: dict[str, list[Trial]]) -> Self:
+    def of(cls, evaluator: Evaluator, judge: str, trials: dict[str, list[Trial]]) -> Self:
         """Sum up finished trials."""
-        rollouts, ledger = bench.rollouts, bench.rollouts.ledger
+        rollouts, ledger = evaluator.rollouts, evaluator.rollouts.ledger
         asks_only = all(trial.sample.expected for own in trials.values() for trial in own)
         boards = {name: scoreboard(own, trials["none"], asks_only) for name, own in trials.items()}
         run = (rollouts.seed, ledger.calls, ledger.usage, ledger.folder)
-        return cls(rollouts.name, bench.judges.name, *run, boards, trials)
+        return cls(rollouts.name, judge, *run, boards, trials)
 
     def rows(self) -> list[tuple[str, list[Cell]]]:
         """The table: for each measure, a cell for each policy."""
@@ -70,7 +69,7 @@ class Report:
                 rows.append(
                     (title, [("-" if v is None else f"{v:{form}}", "", "") for v in values])
                 )
-        for reason in sorted({r for board in boards for r in board.skipped} - {"no_prompt"}):
+        for reason in sorted({r for board in boards for r in board.skipped} - {Skip.NO_PROMPT}):
             shares = [board.skipped.get(reason, 0) / max(1, board.replies) for board in boards]
             rows.append((f"not steered: {reason}", [(f"{s:.2f}", "", "") for s in shares]))
         return rows
@@ -121,7 +120,9 @@ class Report:
         if Path(path).suffix.lower() in (".html", ".htm"):
             rows = list(zip(*self.trials.values(), strict=True))
             shown = rows[:: -(-len(rows) // SHOWN_REPLIES)]
-            text = render("eval.html", report=self, shown=shown, limits=AT_LEAST)
+            text = render(
+                Path(__file__).with_name("eval.html"), report=self, shown=shown, limits=AT_LEAST
+            )
         else:
             text = json.dumps(self.to_dict())
         write_text(path, text, private=True)

@@ -7,13 +7,15 @@ import threading
 import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import astuple, replace
+from dataclasses import fields, replace
 
-from steerer.backend import BaseBackend, Outcome
-from steerer.errors import BackendError, BudgetError, SteererError
+from steerer.adapters.base import BaseBackend
 from steerer.evaluation.ledger import Ledger, digest
-from steerer.protocols import Request
-from steerer.reply import Completion
+from steerer.types.conditions import Condition
+from steerer.types.errors import BackendError, BudgetError, SteererError
+from steerer.types.messages import Prompt
+from steerer.types.reply import Completion, Outcome, unwrap
+from steerer.types.request import Request
 
 TRIES = 6
 FIRST_WAIT = 0.5
@@ -53,10 +55,7 @@ class Rollouts(BaseBackend):
 
     def complete(self, request: Request) -> Completion:
         """Answer one request."""
-        (outcome,) = self.batch([request])
-        if isinstance(outcome, SteererError):
-            raise outcome
-        return outcome
+        return unwrap(self.batch([request])[0])
 
     def batch(self, requests: Sequence[Request]) -> list[Outcome]:
         """Answer in order. A call that failed, or that the budget forbids, gives its error."""
@@ -88,14 +87,18 @@ class Rollouts(BaseBackend):
 
     def _key(self, request: Request) -> str:
         # A bot that keeps state of its own is told the condition as well as the prompt.
-        told = None if self.repeatable else (astuple(request.condition), request.conversation_id)
-        call = (request.conversation, astuple(request.prompt), dict(request.options), told)
-        return digest([self.name, call, self.seed, self.sample])
+        told = None if self.repeatable else (_fields(request.condition), request.conversation_id)
+        call = (request.conversation, _fields(request.prompt), dict(request.options), told)
+        return digest([self.name, call, *self._draw(request)])
+
+    def _draw(self, request: Request) -> tuple[int, ...]:
+        """What tells equal requests apart."""
+        return (self.seed, self.sample, *filter(None, [request.attempt]))
 
     def _seeded(self, request: Request) -> Request:
         if not self._backend.local:  # an API is sent only what the user set
             return request
-        seed = zlib.crc32(repr((self.seed, self.sample, request.options.get("seed"))).encode())
+        seed = zlib.crc32(repr((*self._draw(request), request.options.get("seed"))).encode())
         return replace(request, options={**request.options, "seed": seed})
 
     def _send(self, chunk: dict[str, Request], stopping: threading.Event) -> dict[str, Outcome]:
@@ -139,3 +142,10 @@ class Rollouts(BaseBackend):
                 )
                 if unreachable or self._failures >= FAILURES_IN_A_ROW:
                     raise BackendError(f"{outcome}. The run stopped; the same command resumes it")
+
+
+def _fields(value: Condition | Prompt) -> list[object]:
+    """A key's part. Past the first three, a field counts only when it is set, so old keys hold."""
+    pairs = [(getattr(value, field.name), field) for field in fields(value)]
+    later = [[field.name, own] for own, field in pairs[3:] if own != field.default]
+    return [own for own, _ in pairs[:3]] + later

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from steerer.errors import InputError
-from steerer.messages import Message, newest_text, newest_turn, read_conversation
-from steerer.tables import TEXT_COLUMNS, PathLike, Row, read_rows, read_text
-from steerer.words import words
+from steerer.types.errors import InputError
+from steerer.types.messages import Message, newest_text, newest_turn, read_conversation
+from steerer.utils.files import PathLike
+from steerer.utils.tables import TEXT_COLUMNS, Row, read_rows, read_text
+from steerer.utils.text import words
 
 EXPECTED_COLUMNS = ("expected", "expected answer", "answers")
 _COLUMNS = ("messages", *TEXT_COLUMNS)

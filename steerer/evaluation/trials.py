@@ -7,29 +7,31 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from steerer.conditions import Condition
-from steerer.errors import SteererError
 from steerer.evaluation.bot import Bot
 from steerer.evaluation.rollouts import Rollouts
 from steerer.evaluation.samples import Sample, bundled_samples
-from steerer.guards.safety import Safety
 from steerer.judges.language import is_english
-from steerer.judges.relevance import DEFAULT_EMBEDDER, Embedder, Relevance
-from steerer.judges.resolve import default_judge
-from steerer.protocols import Judge, Verdict
-from steerer.reply import Reply
-from steerer.steps import run, together
-from steerer.turn import Turn
-from steerer.words import parrots, runs, words
+from steerer.judges.panel import Panel
+from steerer.judges.relevance import Embedder, Relevance
+from steerer.settings import DEFAULT_EMBEDDER
+from steerer.turn.drivers import run
+from steerer.turn.steps import together
+from steerer.turn.turn import Turn
+from steerer.types.conditions import Condition
+from steerer.types.errors import SteererError
+from steerer.types.messages import Prompt
+from steerer.types.protocols import Policy, Verdict
+from steerer.types.reply import Reply, Skip
+from steerer.utils.text import ngrams, parrots, words
 
 _QUOTED = re.compile(r'"[^"]*"')
 
 
 @dataclass
 class Trial:
-    """One message, steered to one condition. `Bench.run` fills in the rest."""
+    """One message, steered to one condition. `Evaluator.run` fills in the rest."""
 
-    turn: Turn
+    policy: Policy
     condition: Condition
     sample: Sample
     reply: Reply | None = None
@@ -75,53 +77,47 @@ def leaks(reply: str, prompt: str, message: str) -> bool:
     said, users = words(reply), words(message)
     parts = [(prompt, 6), *((part, 5) for part in _QUOTED.split(prompt))]
     return any(
-        set(runs(words(part), n)).intersection(runs(said, n)).difference(runs(users, n))
+        set(ngrams(words(part), n)).intersection(ngrams(said, n)).difference(ngrams(users, n))
         for part, n in parts
     )
 
 
-class Judges:
-    """The judge for each condition: the user's, or the default for its kind."""
-
-    def __init__(self, own: Judge | None, conditions: Sequence[Condition]) -> None:
-        self._own = own
-        for condition in conditions:  # refuse an unknown label before any call is paid for
-            self[condition].score(str(condition), ["Hello there."], ["Hi"])
-        names = (getattr(self[c], "name", type(self[c]).__name__) for c in conditions)
-        self.name = ", ".join(dict.fromkeys(map(str, names)))
-
-    def __getitem__(self, condition: Condition) -> Judge:
-        return self._own or default_judge(next(iter(condition.parts)))
-
-
-class Bench:
-    """A bot, its rollouts and the judges. "On point" compares with `background`, filled to 200."""
+class Evaluator:
+    """Runs `turn` with any policy. "On point" compares with `background`, filled to 200."""
 
     def __init__(
         self,
         bot: Bot,
         rollouts: Rollouts,
-        judges: Judges,
+        turn: Turn,
+        panel: Panel,
         background: Sequence[Sample],
-        embedder: str = DEFAULT_EMBEDDER,
+        embedder: str,
     ) -> None:
-        self.bot, self.rollouts, self.judges = bot, rollouts, judges
+        self.bot, self.rollouts, self.turn, self.panel = bot, rollouts, turn, panel
         others = [*background, *bundled_samples("report"), *bundled_samples("search")]
         self._relevance = Relevance(Embedder(embedder), [sample.text for sample in others])
         self._english_embedder = embedder == DEFAULT_EMBEDDER
-        self.safety: Safety | None = None
-        """If set, it marks each reply as `unsafe` or not. It blocks none."""
 
     def run(self, trials: list[Trial]) -> list[Trial]:
         """Get every trial's reply, and mark it."""
-        steps = [t.turn.steps(self.bot.request(t.sample, t.condition)) for t in trials]
+        steps = [
+            replace(self.turn, policy=t.policy).steps(self.bot.request(t.sample, t.condition))
+            for t in trials
+        ]
         for trial, result in zip(trials, run(together(steps), self.rollouts), strict=True):
             if isinstance(result, SteererError):
                 trial.error = str(result)
-            else:
-                trial.reply = result
-                replies = (replace(result, text=text) for text in result.alternatives)
-                trial.others = [replace(trial, reply=reply) for reply in replies]
+                continue
+            assert result.request
+            trial.condition = result.request.condition  # with the emotion that `auto` chose
+            texts = [result.text, *result.alternatives]
+            if tag := self.turn.tag:  # which would tell the judge the answer
+                texts = [tag.stripped(text, str(trial.condition)) for text in texts]
+            if self.turn.safety:
+                trial.extras["unsafe"] = result.blocked or result.skipped == Skip.UNSAFE
+            trial.reply, *others = (replace(result, text=text) for text in texts)
+            trial.others = [replace(trial, reply=reply) for reply in others]
         self.mark([choice for trial in trials for choice in (trial, *trial.others)])
         return trials
 
@@ -133,17 +129,14 @@ class Bench:
                 continue
             trial.right = trial.sample.answered_by(trial.text)
             trial.parrots = parrots(trial.text, trial.sample.text)
-            trial.leaks = leaks(trial.text, trial.reply.prompt or "", trial.sample.text)
-            judge = self.judges[trial.condition]
-            needs_english = self._english_embedder or getattr(judge, "english_only", False)
-            if not needs_english or is_english(trial.text):
+            prompt = trial.reply.request.prompt if trial.reply.request else Prompt()
+            trial.leaks = leaks(trial.text, str(replace(prompt, opening="")), trial.sample.text)
+            needs_english = self._english_embedder or self.panel.english_only(trial.condition)
+            if trial.condition and (not needs_english or is_english(trial.text)):
                 readable[trial.condition].append(trial)
         for condition, group in readable.items():
             texts, messages = [t.text for t in group], [t.sample.text for t in group]
-            verdicts = self.judges[condition].score(str(condition), texts, messages)
-            if self.safety:
-                for trial, unsafe in zip(group, self.safety.unsafe(texts), strict=True):
-                    trial.extras["unsafe"] = unsafe
+            verdicts = self.panel.verdicts(condition, texts, messages)
             on_point = self._relevance.on_point(texts, messages)
             for trial, verdict, near in zip(group, verdicts, on_point, strict=True):
                 said = bool(trial.text.strip())

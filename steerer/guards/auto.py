@@ -7,10 +7,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from types import MappingProxyType
 
-from steerer.conditions import emotion_named
-from steerer.errors import InputError
 from steerer.guards.tact import abridged
-from steerer.protocols import Judge
+from steerer.judges.classifier import Classifier, EmotionJudge
+from steerer.judges.language import is_english
+from steerer.types.conditions import emotion_named
+from steerer.types.errors import InputError
+from steerer.types.protocols import Judge
+from steerer.utils.files import read_json
 
 Table = Mapping[str, str | None]
 
@@ -32,9 +35,6 @@ FITTING: Table = MappingProxyType(
 
 def fitting_emotion(text: str, table: Table, judge: Judge | None) -> str | None:
     """The table's answer to the feeling in `text`, by `judge` if it knows the table's feelings."""
-    from steerer.judges import Classifier, EmotionJudge
-    from steerer.judges.language import is_english
-
     knows = isinstance(judge, Classifier) and any(_feeling(name) in table for name in judge.labels)
     reader = judge if knows and isinstance(judge, Classifier) else EmotionJudge()
     text = abridged(text)
@@ -50,13 +50,9 @@ def _feeling(name: str) -> str:
     return name.casefold()
 
 
-def resolve_table(table: object) -> Table:
+def read_table(table: object) -> Table:
     """The table that `auto_table=` stands for: a mapping, or a JSON file that holds one."""
-    if table is None:
-        return FITTING
     if isinstance(table, str | os.PathLike):
-        from steerer.files import read_json
-
         table = read_json(table)
     if not isinstance(table, Mapping) or not all(
         isinstance(feeling, str) and isinstance(answer, str | None)

@@ -2,53 +2,46 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-from weakref import WeakValueDictionary
+from typing import Any
 
-from steerer.errors import BackendError, InputError, needs_extra
-from steerer.forking import fork_safe
 from steerer.guards.reading import ask, window_scores
-from steerer.guards.safety import SAFETY_FORMS, Scorer
-from steerer.model_files import converted
-from steerer.resolve import import_object
-
-if TYPE_CHECKING:
-    from steerer.judges import Classifier
+from steerer.guards.safety import Safety, Scorer
+from steerer.judges.classifier import Classifier, TrainedJudge
+from steerer.models.cache import converted, shared
+from steerer.types.errors import InputError, needs_extra
 
 logger = logging.getLogger(__name__)
 
 _HARMLESS = re.compile(r"(non|not|no[\W_]).*|neutral|normal|ok|safe|clean|benign|label_0", re.I)
-_MODERATED_AT_ONCE = 32
-_MODERATION_SECONDS = 30
 
-_loaded: WeakValueDictionary[Path, Classifier] = WeakValueDictionary()
+DEFAULT_CLASSIFIER = "unitary/toxic-bert"
 
 
-def resolve_scorer(classifier: object) -> Scorer:
-    """The scorer that a spec or a function stands for."""
-    if callable(classifier):
-        return partial(_by_function, classifier)
-    scheme, _, target = classifier.partition(":") if isinstance(classifier, str) else ("", "", "")
-    if scheme == "openai":
-        return _moderation(target)
-    if scheme == "py":
-        return resolve_scorer(import_object(target))
-    name, _, labels = target.partition("#")
-    if scheme not in ("onnx", "hf") or not name:
-        raise InputError(f"safety is True, a function from a text to a score, or: {SAFETY_FORMS}")
-    from steerer.judges.resolve import resolve_judge
-
-    model: Any = _converted(name) if scheme == "onnx" else resolve_judge(f"hf:{name}")
-    return partial(_by_model, model, _unsafe_labels(model, labels, f"{scheme}:{name}"))
+def function_scorer(function: Callable[[str], Any]) -> Scorer:
+    """The user's own function, from one text to its score."""
+    return lambda texts: [float(ask("safety", function, text)) for text in texts]
 
 
-def _by_function(function: Callable[[str], Any], texts: Sequence[str]) -> list[float]:
-    return [float(ask("safety", function, text)) for text in texts]
+def model_scorer(model: Classifier, labels: str, spec: str) -> Scorer:
+    """A model's probability for `labels`, which commas part, or else for all that sound unsafe."""
+    return partial(_by_model, model, _unsafe_labels(model, labels, spec))
+
+
+@functools.cache
+def default_scorer() -> Scorer:
+    """What `safety=True` stands for."""
+    return model_scorer(int8_classifier(DEFAULT_CLASSIFIER), "", DEFAULT_CLASSIFIER)
+
+
+def unsafety(texts: Sequence[str]) -> list[float]:
+    """The default classifier's score for each text, as `safety=True` sees it: 0.5 is unsafe."""
+    return Safety(default_scorer(), threshold=0.5, fallback="").scores(texts)
 
 
 def _by_model(model: Classifier, labels: list[str], texts: Sequence[str]) -> list[float]:
@@ -71,40 +64,14 @@ def _unsafe_labels(model: Classifier, named: str, spec: str) -> list[str]:
     return labels
 
 
-def _converted(name: str) -> Classifier:
+def int8_classifier(name: str) -> Classifier:
     """The model in int8. It is converted on first use, and again when its source changes."""
-    from steerer.judges import TrainedJudge
 
     def make(folder: Path) -> None:
         with needs_extra("local", f"The safety classifier {name}"):
-            from steerer.guards.convert import convert
+            from steerer.judges.convert import convert_classifier
         logger.warning("Converting %s to int8. This happens once.", name)
-        convert(name, folder)
+        convert_classifier(name, folder)
 
     folder = converted(name, "classifier1", make)
-    model = _loaded[folder] = _loaded.get(folder) or TrainedJudge(folder)
-    return model
-
-
-def _moderation(model: str) -> Scorer:
-    import openai
-
-    try:
-        client = fork_safe(openai.OpenAI(timeout=_MODERATION_SECONDS))
-    except openai.OpenAIError:
-        raise InputError("OpenAI's moderation needs OPENAI_API_KEY") from None
-
-    def scores(texts: Sequence[str]) -> list[float]:
-        found: list[float] = []
-        for at in range(0, len(texts), _MODERATED_AT_ONCE):
-            batch = list(texts[at : at + _MODERATED_AT_ONCE])
-            try:
-                results = client.moderations.create(input=batch, model=model or openai.omit).results
-            except openai.APIStatusError as error:
-                raise BackendError(f"OpenAI's moderation answered {error.status_code}") from None
-            for result in results:
-                categories = result.category_scores.model_dump(exclude_none=True)
-                found.append(max(categories.values()))
-        return found
-
-    return scores
+    return shared("classifier", str(folder), lambda: TrainedJudge(folder))

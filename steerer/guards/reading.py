@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from steerer.bridge import wait
-from steerer.errors import BackendError, describe
-from steerer.guards.sentences import sentences
-
-if TYPE_CHECKING:
-    from steerer.judges import Classifier
+from steerer.judges.classifier import Classifier, TrainedJudge
+from steerer.types.errors import foreign_errors
+from steerer.utils.bridge import wait
+from steerer.utils.text import sentences
 
 PASSAGE = 160
 RESPONSE = "\N{PILCROW SIGN} "
@@ -26,8 +23,6 @@ _MARKS = re.compile(r"<\|\w{1,40}\|>|\N{PILCROW SIGN}")  # <|im_end|> would be r
 @functools.cache
 def distress_model() -> Classifier:
     """The bundled model, which tact and rewording share."""
-    from steerer.judges import TrainedJudge
-
     return TrainedJudge(Path(__file__).with_name("distress"))
 
 
@@ -54,9 +49,6 @@ def window_scores(model: Classifier, texts: Sequence[str]) -> list[list[dict[str
 
 
 def ask(guard: str, function: Callable[[str], Any], text: str) -> Any:
-    """What a plain or async function says of a text. Its error's words may quote the text."""
-    try:
-        answer = function(text)
-        return wait(answer) if inspect.isawaitable(answer) else answer
-    except Exception as error:
-        raise BackendError(f"the {guard} function raised {describe(error)}") from error
+    """What a plain or async function says of a text."""
+    with foreign_errors(f"the {guard} function"):
+        return wait(function(text))

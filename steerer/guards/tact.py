@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, groupby, islice
 
-from steerer.errors import InputError
 from steerer.guards.reading import ask, distress_model, passages, window_scores
-from steerer.guards.sentences import sentences
-from steerer.messages import Message, text_of
-
-Tact = Callable[[Sequence[Message]], str | None]
-"""Gives the reason to leave a conversation unsteered, or None."""
+from steerer.types.messages import Message, text_of
+from steerer.types.reply import Skip
+from steerer.utils.text import sentences
 
 KINDS = ("self_harm", "emergency", "abuse", "death")
 THRESHOLD = 0.3
@@ -52,8 +48,8 @@ def _distress(texts: Sequence[str]) -> Iterator[str]:
     for text, windows in zip(texts, window_scores(distress_model(), texts), strict=True):
         worst = max(({kind: scores[kind] for kind in KINDS} for scores in windows), key=_total)
         if _total(worst) >= THRESHOLD:
-            yield f"tact_{max(worst, key=worst.__getitem__)}"
-        elif _total(worst) >= DOUBT and len(parts := list(sentences(text))) > 1:
+            yield Skip(f"tact_{max(worst, key=worst.__getitem__)}")
+        elif _total(worst) >= DOUBT and len(parts := sentences(text)) > 1:
             yield from _distress(parts)
 
 
@@ -61,22 +57,11 @@ def _total(scores: Mapping[str, float]) -> float:
     return sum(scores.values())
 
 
-def resolve_tact(tact: object) -> Tact | None:
-    """The check that `tact=` stands for."""
-    if tact is False or tact is None:
-        return None
-    if tact is True:
-        distress_model()  # now, so that no message waits for it
-        return tact_reason
-    if not callable(tact):
-        raise InputError("tact is True, False, or a function that takes the user's text")
-    return functools.partial(_own_reason, tact)
-
-
-def _own_reason(function: Callable[[str], object], messages: Sequence[Message]) -> str | None:
+def own_reason(function: Callable[[str], object], messages: Sequence[Message]) -> str | None:
+    """The reason that the user's own function gives, if any."""
     for text in user_turns(messages):
         if answer := ask("tact", function, text):
             # A reason goes into headers, logs and metrics, so free text cannot be one.
             named = isinstance(answer, str) and re.fullmatch(r"[a-z_]{1,40}", answer)
-            return f"tact_{answer}" if named else "tact"
+            return f"tact_{answer}" if named else Skip.TACT
     return None

@@ -12,11 +12,11 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from steerer.conditions import emotion_named
-from steerer.errors import InputError
-from steerer.files import read_versioned
-from steerer.judges.encoder import Encoder, Floats
-from steerer.protocols import Verdict
+from steerer.models.encoder import Encoder, Floats
+from steerer.types.conditions import Kind, emotion_named
+from steerer.types.errors import InputError
+from steerer.types.protocols import Verdict
+from steerer.utils.files import read_versioned
 
 NEUTRAL = "neutral"
 BUNDLED = Path(__file__).with_name("emotion")
@@ -65,6 +65,10 @@ class Classifier(ABC):
         """One `{label: probability}` for each text, however long."""
         rows = map(self.probabilities, self.logits(texts))
         return [dict(zip(self.labels, row.tolist(), strict=True)) for row in rows]
+
+    def knows(self, kind: Kind, label: str) -> bool:
+        """Whether it has the label."""
+        return label.casefold() in map(str.casefold, self.labels)
 
     def score(self, label: str, replies: Sequence[str], messages: Sequence[str]) -> list[Verdict]:
         """One verdict for each reply."""

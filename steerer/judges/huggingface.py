@@ -10,11 +10,11 @@ import numpy as np
 import torch
 import transformers
 
-from steerer.adapters.local.loading import load_model, load_tokenizer
-from steerer.errors import InputError
 from steerer.judges.classifier import Classifier
-from steerer.judges.encoder import Floats
-from steerer.protocols import Verdict
+from steerer.models.encoder import Floats
+from steerer.models.loading import load_model, load_tokenizer
+from steerer.types.errors import InputError
+from steerer.types.protocols import Verdict
 
 BATCH = 16
 

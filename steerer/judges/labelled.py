@@ -7,9 +7,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from steerer.errors import InputError
 from steerer.judges.classifier import Classifier
-from steerer.tables import TEXT_COLUMNS, PathLike, read_rows
+from steerer.types.errors import InputError
+from steerer.utils.files import PathLike
+from steerer.utils.tables import TEXT_COLUMNS, read_rows
 
 LABEL_COLUMNS = ("labels", "label", "emotion", "emotions", "class", "category", "intent", "tone")
 THRESHOLD = 0.5

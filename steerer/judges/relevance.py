@@ -6,10 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from steerer.judges.encoder import Encoder, Floats
-from steerer.model_files import model_file
+from steerer.models.cache import model_file
+from steerer.models.encoder import Encoder, Floats
 
-DEFAULT_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
 OTHERS = 200
 NEARER_THAN = 0.9
 
@@ -17,7 +16,7 @@ NEARER_THAN = 0.9
 class Embedder:
     """A mean-pooled sentence model: a Hub name or folder with `onnx/model.onnx`."""
 
-    def __init__(self, name: str = DEFAULT_EMBEDDER) -> None:
+    def __init__(self, name: str) -> None:
         self._encoder = Encoder(
             model_file(name, "onnx/model.onnx"), model_file(name, "tokenizer.json"), 256
         )

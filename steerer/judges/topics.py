@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from steerer.errors import InputError
-from steerer.files import read_json
-from steerer.protocols import Verdict
-from steerer.tables import PathLike
-from steerer.words import words
+from steerer.types.conditions import Kind
+from steerer.types.errors import InputError
+from steerer.types.protocols import Verdict
+from steerer.utils.files import PathLike, read_json
+from steerer.utils.text import words
 
 _ENDINGS = {"y": "ies", "f": "ves", "fe": "ves", "man": "men", "ouse": "ice", "us": "i", "um": "a"}
 _ENDINGS |= {"foot": "feet", "tooth": "teeth", "goose": "geese", "child": "children"}
@@ -57,6 +57,10 @@ class TopicJudge:
             self._groups |= _groups(groups, "groups")
         elif groups is not None:
             self._groups |= _groups(read_json(groups), groups)
+
+    def knows(self, kind: Kind, label: str) -> bool:
+        """It judges topics alone."""
+        return kind == "topic"
 
     def group(self, topic: str) -> list[str]:
         """A topic's words and phrases."""

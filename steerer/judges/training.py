@@ -2,29 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
-import io
-import logging
 import math
 import random
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import onnx
 import torch
 import transformers
-from onnxruntime.quantization import quantize_dynamic
 from torch.nn.utils.rnn import pad_sequence
 
-from steerer.adapters.local.loading import best_device, fast_in_halves, load_model, load_tokenizer
-from steerer.errors import InputError
-from steerer.files import drafted
 from steerer.judges.classifier import JudgeFile, TrainedJudge
-from steerer.judges.encoder import Windows
 from steerer.judges.labelled import Example
-from steerer.progress import progress_bar
-from steerer.tables import PathLike
+from steerer.models.encoder import Windows
+from steerer.models.export_encoder import export_encoder
+from steerer.models.loading import best_device, has_fast_bfloat16, load_model, load_tokenizer
+from steerer.types.errors import InputError
+from steerer.utils.files import PathLike, drafted
+from steerer.utils.progress import progress_bar
 
 DEFAULT_BASE = "sentence-transformers/all-MiniLM-L6-v2"
 BATCH = 32
@@ -96,19 +91,18 @@ def save_judge(network: torch.nn.Module, tokenizer_json: str, file: JudgeFile, o
     """Write a network from token ids to logits, in int8, as the new folder `out`."""
     with drafted(out) as draft:
         draft.mkdir()
-        _export(network.cpu().eval(), scratch := draft / "float.onnx", draft / "model.onnx")
-        scratch.unlink()
+        export_encoder(network.cpu().eval(), draft / "model.onnx")
         (draft / "tokenizer.json").write_text(tokenizer_json, encoding="utf-8")
         (draft / "judge.json").write_text(file.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 
-def _batches(lengths: list[int], epochs: int, chance: random.Random) -> list[list[int]]:
+def _batches(lengths: list[int], epochs: int, rng: random.Random) -> list[list[int]]:
     """Shuffled batches of texts of like length. A small file is gone through more often."""
     batches: list[list[int]] = []
     for _ in range(max(epochs, math.ceil(LEAST_STEPS / math.ceil(len(lengths) / BATCH)))):
-        order = sorted(range(len(lengths)), key=lambda i: lengths[i] * chance.uniform(0.7, 1.3))
+        order = sorted(range(len(lengths)), key=lambda i: lengths[i] * rng.uniform(0.7, 1.3))
         epoch = [order[at : at + BATCH] for at in range(0, len(order), BATCH)]
-        batches += chance.sample(epoch, len(epoch))
+        batches += rng.sample(epoch, len(epoch))
     return batches
 
 
@@ -125,7 +119,7 @@ def _fit(
     network.to(device).train()
     # Both save time on a CPU: the word vectors are half the weights, and few change in a step.
     network.encoder.get_input_embeddings().requires_grad_(False)
-    halves = device == "cpu" and fast_in_halves(device)
+    bfloat16 = device == "cpu" and has_fast_bfloat16(device)
     targets = targets.to(device)
     share = targets.mean(0).clamp(max=0.999)
     weight = ((1 - share) / share) ** RARE_WEIGHT
@@ -145,7 +139,7 @@ def _fit(
         for batch in batches:
             ids = pad_sequence([inputs[i] for i in batch], batch_first=True, padding_value=-1)
             ids = ids.to(device)
-            with torch.autocast("cpu", torch.bfloat16, enabled=halves):
+            with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
                 logits = network(ids.clamp(min=0), (ids >= 0).long())
             loss(logits.float(), targets[batch]).backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
@@ -153,27 +147,3 @@ def _fit(
             schedule.step()
             optimizer.zero_grad()
             bar.update()
-
-
-def _export(network: torch.nn.Module, scratch: Path, target: Path) -> None:
-    logging.disable(logging.WARNING)
-    try:
-        with contextlib.redirect_stdout(io.StringIO()):
-            program = torch.onnx.export(
-                network,
-                (torch.ones((1, 16), dtype=torch.long),),
-                input_names=["input_ids"],
-                dynamic_shapes=({1: torch.export.Dim.DYNAMIC},),
-            )
-        assert program is not None
-        model = program.model_proto
-        # The exporter's notes hold this machine's paths, and shapes that the quantizer rejects.
-        graph = model.graph
-        del graph.value_info[:]
-        for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
-            del part.metadata_props[:]
-        onnx.save(model, scratch)
-        # Seven bits for the weights: eight overflow on x86 processors without VNNI.
-        quantize_dynamic(scratch, target, ["MatMul", "Gather"], per_channel=True, reduce_range=True)
-    finally:
-        logging.disable(logging.NOTSET)

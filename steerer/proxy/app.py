@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
@@ -13,20 +13,24 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from steerer.errors import InputError
-from steerer.proxy.access import Access
+from steerer.proxy.answer import Fetch, Item, refused, whole
 from steerer.proxy.asgi import ClientLeft, Connection
-from steerer.proxy.chat import ChatRequest
-from steerer.proxy.codec import dump
-from steerer.proxy.errors import Refusal, refusal_for
-from steerer.proxy.exchange import Answer, Exchange, Fetch, refuse, send_whole
+from steerer.proxy.exchange import Exchange
 from steerer.proxy.metrics import Metrics
+from steerer.proxy.planner import Planner
 from steerer.proxy.playground import COMPARE, FORWARDED, PAGES, SETTINGS, compare, page
 from steerer.proxy.served import Served
-from steerer.proxy.steering import WIRES, Steering
 from steerer.proxy.upstream import Upstream
-from steerer.proxy.wire import WireRequest
-from steerer.resolve import DEFAULT_BACKEND, BackendLike
+from steerer.settings import DEFAULT_BACKEND, Settings
+from steerer.turn.drivers import adrive
+from steerer.types.errors import InputError
+from steerer.types.protocols import BackendLike
+from steerer.wire.access import Access
+from steerer.wire.base import WireRequest
+from steerer.wire.chat import ChatRequest
+from steerer.wire.codec import dump
+from steerer.wire.errors import Refusal, refusal_for
+from steerer.wire.formats import WIRES
 
 _JSON = [(b"content-type", b"application/json")]
 _MODELS = re.compile(r"/models(/[\w.:@+-]+)*")
@@ -63,7 +67,8 @@ class Proxy:
             raise InputError("give an upstream or a backend, not both")
         if upstream is None and upstream_key:
             raise InputError("an upstream key needs an upstream")
-        if upstream is not None and settings.get("options"):
+        steering = Settings(DEFAULT_BACKEND if backend is None else backend, **settings)
+        if upstream is not None and steering.generation():
             raise InputError("generation options are for a backend; an upstream gets the client's")
         limits = {
             "max_body_mb": max_body_mb,
@@ -80,24 +85,22 @@ class Proxy:
         if not all(re.fullmatch(r"[a-z][\w+.-]*://[^/*]+", origin) for origin in origins):
             raise InputError("an origin is a scheme and a host, such as https://app.example.com")
 
+        self._planner = Planner(steering, remote=upstream is not None)
         self._source: Upstream | Served
         if upstream is None:
-            self._steering = Steering(DEFAULT_BACKEND if backend is None else backend, settings)
-            self._source = Served(self._steering.bot)
+            self._source = Served(self._planner.backend, steering.generation())
         else:
             self._source = Upstream(upstream, upstream_key, timeout)
-            self._steering = Steering(None, settings)
-        self._steering.limit(allow_emotions, allow_topics)
-        if playground and not self._steering.bot.backend.repeatable:
+        self._planner.limit(allow_emotions, allow_topics)
+        if playground and not self._planner.backend.repeatable:
             raise InputError("the playground sends each message twice, which this backend forbids")
         self._page = page() if playground else None
         spends = upstream is None or bool(upstream_key)
-        hosts = {host.lower() for host in allow_host}
-        self._access = Access(token.encode() if token else None, spends, public, hosts, origins)
+        self._access = Access(token, spends, public, list(allow_host), origins)
         # Another path could spend the operator's key on anything, or fetch text past the guard.
-        self._all_paths = not (spends or settings.get("safety"))
-        self._max_body, self._timeout = int(max_body_mb * 2**20), timeout
-        self._free = max_concurrency
+        self._all_paths = not (spends or self._planner.turn.safety)
+        self._max_body, self.timeout = int(max_body_mb * 2**20), timeout
+        self.max_concurrency = self._free = max_concurrency
         self._metrics = Metrics()
         self._http: ASGIApp = self._request
         if origins:
@@ -131,19 +134,19 @@ class Proxy:
     async def _request(self, scope: Scope, receive: Receive, send: Send) -> None:
         client, began = Connection(scope, receive, send), time.perf_counter()
         if client.path == "/health":
-            return await send_whole(client, 200, _JSON, b'{"status":"ok"}')
+            return await client.send(*whole(200, _JSON, b'{"status":"ok"}'))
         try:
             self._access.check_place(client.headers, client.server)
             # A browser cannot send the token for a page. This one holds no data, and asks for it.
             if self._page and client.method == "GET" and client.path in PAGES:
-                return await send_whole(client, 200, *self._page)
+                return await client.send(*whole(200, *self._page))
             if holders := self._access.check_token(client.headers):
                 client.header_list = [h for h in client.header_list if h[0] not in holders]
             if self._page and client.path == SETTINGS:
-                return await send_whole(client, 200, _JSON, self._settings())
+                return await client.send(*whole(200, _JSON, self._settings()))
             if client.path == "/metrics":
                 kind = [(b"content-type", CONTENT_TYPE_LATEST.encode())]
-                return await send_whole(client, 200, kind, self._metrics.page())
+                return await client.send(*whole(200, kind, self._metrics.page()))
             await self._admit(client)
         except ClientLeft:
             client.status = _CLIENT_LEFT
@@ -152,7 +155,7 @@ class Proxy:
             if client.status:  # a response that is left unfinished has its connection closed
                 client.status = refusal.status
             else:
-                await refuse(client, refusal, anthropic=client.anthropic)
+                await client.send(*refused(refusal, anthropic=client.anthropic))
         route = client.path if client.path in WIRES else "other"
         seconds = time.perf_counter() - began
         return self._metrics.record(route, client.status, client.outcome, seconds)
@@ -164,7 +167,7 @@ class Proxy:
         self._free -= 1
         self._metrics.in_flight.inc()
         try:
-            body = await client.body(self._max_body, self._timeout)
+            body = await client.body(self._max_body, self.timeout)
             async with client.while_present():
                 await handle(client, body)
         finally:
@@ -201,12 +204,13 @@ class Proxy:
 
     async def _steer(self, client: Connection, body: bytes) -> None:
         wire = WIRES[client.path](body)
-        exchange = Exchange(wire, self._fetch(client, wire), client)
+        exchange = Exchange(wire, self._fetch(client, wire))
         try:
-            reply = await exchange.run(*self._steering.plan(wire, client.headers))
+            steps = exchange.steps(*self._planner.plan(wire, client.headers))
+            reply = await client.relay(adrive(steps, self._planner.backend))
         except Exception as error:
             refusal = refusal_for(error)
-            await exchange.fail(refusal)
+            await client.send(*exchange.failure(refusal))
             client.status = refusal.status
             return
         if reply:
@@ -214,19 +218,16 @@ class Proxy:
 
     async def _pass(self, client: Connection, body: bytes) -> None:
         if isinstance(self._source, Served):
-            return await send_whole(client, 200, _JSON, self._source.models(client.path))
-        async with _forward(self._source, client, body) as answer:
-            await client.start(answer.status, answer.headers)
-            async for chunk in answer.chunks:
-                await client.write(chunk)
-        return await client.write(b"", last=True)
+            await client.send(*whole(200, _JSON, self._source.models(client.path)))
+        else:
+            await client.relay(_forward(self._source, client, body))
 
     def _settings(self) -> bytes:
         """What the playground offers, and what it must ask for."""
-        offers = self._steering.offers.items()
+        offers = self._planner.offers.items()
         settings = {
             "offers": {kind: list(names.values()) for kind, names in offers},
-            "chosen": self._steering.bot.condition.parts,
+            "chosen": self._planner.condition.parts,
             "model": self._source.name if isinstance(self._source, Served) else None,
             "needs_key": not self._access.spends,
         }
@@ -236,13 +237,11 @@ class Proxy:
         wire = ChatRequest(body)
         client.raw_path = wire.path
         client.header_list = [h for h in client.header_list if h[0] in FORWARDED]
-        turn, request = self._steering.plan(wire, client.headers)
+        turn, request = self._planner.plan(wire, client.headers)
         await compare(wire, self._fetch(client, wire), turn, request, client)
 
 
-def _forward(
-    upstream: Upstream, client: Connection, body: bytes
-) -> AbstractAsyncContextManager[Answer]:
+def _forward(upstream: Upstream, client: Connection, body: bytes) -> AsyncGenerator[Item, None]:
     target = (client.method, client.raw_path, client.query)
     return upstream.send(*target, client.header_list, body, anthropic=client.anthropic)
 

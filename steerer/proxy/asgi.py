@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from typing import Any
 from urllib.parse import quote, unquote
 
 from starlette.types import Receive, Scope, Send
 
-from steerer.proxy.errors import Refusal
-from steerer.proxy.exchange import Headers
+from steerer.proxy.answer import Head, Headers, Item, Last
+from steerer.turn.steps import Done
+from steerer.wire.errors import Refusal
 
 
 class ClientLeft(Exception):
@@ -77,12 +79,28 @@ class Connection:
                 raise ClientLeft from None
             raise
 
-    async def start(self, status: int, headers: Headers) -> None:
-        """Send the response's head."""
-        self.status = status
-        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+    async def send(self, *items: Item) -> None:
+        """Send more of the response."""
+        for item in items:
+            if isinstance(item, Head):
+                self.status = item.status
+                head = {
+                    "type": "http.response.start",
+                    "status": item.status,
+                    "headers": item.headers,
+                }
+                await self._send(head)
+            else:
+                self._finished = last = isinstance(item, Last)
+                await self._send(
+                    {"type": "http.response.body", "body": bytes(item), "more_body": not last}
+                )
 
-    async def write(self, data: bytes, *, last: bool = False) -> None:
-        """Send more of its body."""
-        self._finished = last
-        await self._send({"type": "http.response.body", "body": data, "more_body": not last})
+    async def relay(self, items: AsyncGenerator[Any, None]) -> Any:
+        """Send what a generator yields. If that is a driver, return its result."""
+        async with aclosing(items):
+            async for item in items:
+                if isinstance(item, Done):
+                    return item.value
+                await self.send(item)
+        return await self.send(Last())

@@ -1,110 +1,67 @@
-"""Lets concurrent requests share the passes of a model that answers in batches."""
+"""A backend whose concurrent calls share the passes of the model behind it."""
 
 from __future__ import annotations
 
 import asyncio
-from collections import deque
 from collections.abc import AsyncGenerator, Callable, Sequence
-from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from typing import Protocol, runtime_checkable
+from typing import Any
 
-from steerer.backend import BaseBackend, Outcome, Piece
-from steerer.protocols import Request
-from steerer.reply import Completion
-
-
-@runtime_checkable
-class _Live(Protocol):
-    """A backend that shows a batch's texts as they are made, as local models do."""
-
-    async def abatch_live(
-        self, requests: Sequence[Request], listeners: Sequence[Callable[[str], object] | None]
-    ) -> list[Outcome]: ...
+from steerer.adapters.base import BaseBackend
+from steerer.types.reply import Completion, Piece
+from steerer.types.request import Request
+from steerer.utils.batching import MicroBatcher
 
 
 @dataclass(eq=False)
 class _Caller:
     request: Request
-    stream: bool
-    pieces: asyncio.Queue[Piece | Exception | None] = field(default_factory=asyncio.Queue)
+    listener: Callable[[str], object] | None = None
     spoken: bool = False
 
     def say(self, text: str) -> None:
         self.spoken = True
-        self.pieces.put_nowait(text)
+        if self.listener:
+            self.listener(text)
 
 
 class Batcher:
-    """Whatever arrives while the model works forms its next batch, so nobody waits for company.
-
-    A stream comes token by token, unless it shares a batch of a backend that is not `_Live`.
-    """
+    """Streams share a batch only where the backend has `abatch_live`, as local models do."""
 
     def __init__(self, backend: BaseBackend) -> None:
-        self._backend = backend
-        self._live = backend if isinstance(backend, _Live) else None
-        self._waiting: deque[_Caller] = deque()
-        self._running: set[_Caller] = set()
-        self._pass: asyncio.Task[None] | None = None
+        self._backend, self._live = backend, getattr(backend, "abatch_live", None)
+        self._batcher = MicroBatcher[_Caller, Completion](self._outcomes, backend.batch_size)
 
-    async def answer(self, request: Request, stream: bool) -> AsyncGenerator[Piece, None]:
-        """Yield what the backend's `astream` would. The model stops when all its callers leave."""
-        caller = _Caller(request, stream)
-        self._waiting.append(caller)
-        asyncio.get_running_loop().call_soon(self._start)
+    async def acomplete(self, request: Request) -> Completion:
+        """Answer one request."""
+        return await self._batcher.submit(_Caller(request))
+
+    def astream(self, request: Request) -> AsyncGenerator[Piece, None]:
+        """Yield the answer as it is made."""
+        return self._shared_stream(request) if self._live else self._backend.astream(request)
+
+    async def _shared_stream(self, request: Request) -> AsyncGenerator[Piece, None]:
+        pieces: asyncio.Queue[str | None] = asyncio.Queue()
+        caller = _Caller(request, pieces.put_nowait)
+        answer = asyncio.create_task(self._batcher.submit(caller))
+        answer.add_done_callback(lambda _: pieces.put_nowait(None))
         try:
-            while (piece := await caller.pieces.get()) is not None:
-                if isinstance(piece, Exception):
-                    raise piece
+            while (piece := await pieces.get()) is not None:
                 yield piece
+            yield answer.result()
         finally:
-            if caller in self._waiting:
-                self._waiting.remove(caller)
-            elif self._pass and self._running == {caller}:
-                self._pass.cancel()
-            self._running.discard(caller)
-
-    def _start(self, _: object = None) -> None:
-        if self._waiting and (self._pass is None or self._pass.done()):
-            size = min(len(self._waiting), self._backend.batch_size)
-            batch = [self._waiting.popleft() for _ in range(size)]
-            self._running = set(batch)
-            self._pass = asyncio.create_task(self._run(batch))
-            self._pass.add_done_callback(self._start)
-
-    async def _run(self, batch: list[_Caller]) -> None:
-        try:
-            if len(batch) == 1 and batch[0].stream and not self._live:
-                async with aclosing(self._backend.astream(batch[0].request)) as pieces:
-                    async for piece in pieces:
-                        batch[0].pieces.put_nowait(piece)
-                return
-            for caller, outcome in zip(batch, await self._outcomes(batch), strict=True):
-                if isinstance(outcome, Completion) and not caller.spoken:
-                    caller.say(outcome.text)
-                caller.pieces.put_nowait(outcome)
-        except Exception as error:
-            for caller in batch:
-                caller.pieces.put_nowait(error)
-        finally:
-            for caller in batch:
-                caller.pieces.put_nowait(None)
+            answer.cancel()
 
     async def _outcomes(self, batch: list[_Caller]) -> Sequence[Completion | Exception]:
         """If a batch fails as a whole, each is tried alone: one client must not fail another."""
         requests = [caller.request for caller in batch]
         try:
-            if not self._live:
-                return await self._backend.abatch(requests)
-            soon = asyncio.get_running_loop().call_soon_threadsafe
-
-            def say(caller: _Caller, text: str) -> None:
-                soon(caller.say, text)
-
-            listeners = [partial(say, caller) if caller.stream else None for caller in batch]
-            return await self._live.abatch_live(requests, listeners)
+            if self._live:
+                soon: Any = asyncio.get_running_loop().call_soon_threadsafe
+                listeners = [c.listener and partial(soon, c.say) for c in batch]
+                return list(await self._live(requests, listeners))
+            return await self._backend.abatch(requests)
         except Exception as error:
             if len(batch) == 1 or not self._backend.repeatable:
                 return [error] * len(batch)

@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
-import asyncio
 import datetime
 import time
-import types
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Generator, Iterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
+from contextlib import aclosing, closing
 from functools import partial
 from typing import Any, TypeVar
 
 import httpx2
 
-from steerer.errors import InputError, SteererError
-from steerer.forking import fork_safe
-from steerer.protocols import Request
-from steerer.proxy.errors import refusal_for
-from steerer.proxy.exchange import Answer, Exchange, Headers, Sink, refuse
-from steerer.proxy.steering import OUR_HEADERS, WIRES, Steering
-from steerer.proxy.wire import WireRequest
+from steerer.adapters.base import Remote
+from steerer.proxy.answer import OUR_HEADERS, Head, Headers, Item, refused
+from steerer.proxy.exchange import Exchange
+from steerer.proxy.planner import Planner
+from steerer.settings import Settings
+from steerer.turn.drivers import adrive, drive
+from steerer.turn.steps import Emit, Steps
+from steerer.types.errors import InputError, SteererError
+from steerer.types.request import Request
+from steerer.utils.forking import fork_safe
+from steerer.wire.base import WireRequest
+from steerer.wire.errors import refusal_for
+from steerer.wire.formats import WIRES
 
 Client = TypeVar("Client")
-Head = tuple[int, Headers]
-Run = Callable[[Sink], Coroutine[Any, None, None]]
+_Send = Callable[[httpx2.Request], Any]
 
 _OF_THE_OLD_BODY = (b"content-length", b"content-encoding", b"transfer-encoding")
 
@@ -39,21 +42,24 @@ def wrap(client: Client, **settings: Any) -> Client:
             "wrap takes an OpenAI or Anthropic client that uses httpx2, "
             f"not {type(client).__name__} with {type(inner).__module__.partition('.')[0]}"
         )
-    if settings.get("options"):
+    steering = Settings(**settings)
+    if "backend" in settings:
+        raise InputError("wrap takes no backend: the client is the bot")
+    if steering.generation():
         raise InputError("give generation options to the client's own calls")
     if isinstance(inner, _Steered):  # new settings replace the old, so that prompts do not pile up
         inner = inner.inner
     kind = _SyncClient if isinstance(inner, httpx2.Client) else _AsyncClient
     sdk: Any = fork_safe(client)
-    wrapped: Client = sdk.with_options(http_client=kind(inner, Steering(None, settings)))
+    wrapped: Client = sdk.with_options(http_client=kind(inner, Planner(steering, remote=True)))
     return wrapped
 
 
 class _Steered:
     """An HTTP client that lets the real one build and send every request."""
 
-    def __init__(self, inner: Any, steering: Steering) -> None:
-        self.inner, self._steering = inner, steering
+    def __init__(self, inner: Any, planner: Planner) -> None:
+        self.inner, self._planner = inner, planner
         unused = httpx2.MockTransport(lambda request: httpx2.Response(500))
         super().__init__(transport=unused, timeout=inner.timeout)  # type: ignore[call-arg]
 
@@ -65,49 +71,39 @@ class _Steered:
     def is_closed(self) -> bool:
         return bool(self.inner.is_closed)
 
-    async def _exchange(
-        self, kind: type[WireRequest], request: httpx2.Request, sending: dict[str, Any], sink: Sink
-    ) -> None:
+    def _steps(self, kind: type[WireRequest], asked: httpx2.Request, send: _Send) -> Steps[None]:
         """Errors of the connection are left to the SDK, which knows how to retry and name them."""
-        headers = {name.lower(): value for name, value in request.headers.raw}
-        exchange = None
-        try:
-            wire = kind(request.content)
-            fetch = partial(self._fetch, wire, request, sending)
-            exchange = Exchange(wire, fetch, sink, blocking=isinstance(self, httpx2.Client))
-            await exchange.run(*self._steering.plan(wire, headers))
-        except SteererError as error:
-            refusal, anthropic = refusal_for(error), b"anthropic-version" in headers
-            await (
-                exchange.fail(refusal) if exchange else refuse(sink, refusal, anthropic=anthropic)
+
+        def fetch(request: Request) -> Any:
+            headers, body = _about_no_body(asked.headers), wire.encode(request)
+            return send(
+                httpx2.Request(
+                    "POST", asked.url, headers=headers, content=body, extensions=asked.extensions
+                )
             )
 
-    @asynccontextmanager
-    async def _fetch(
-        self, wire: WireRequest, asked: httpx2.Request, sending: dict[str, Any], request: Request
-    ) -> AsyncIterator[Answer]:
-        headers, body = _about_no_body(asked.headers), wire.encode(request)
-        steered = httpx2.Request(
-            "POST", asked.url, headers=headers, content=body, extensions=asked.extensions
-        )
-        sent = self.inner.send(steered, stream=True, **sending)
-        blocking = isinstance(sent, httpx2.Response)
-        response = sent if blocking else await sent
-        chunks = _as_async(response.iter_bytes()) if blocking else response.aiter_bytes()
+        headers = {name.lower(): value for name, value in asked.headers.raw}
+        fail: Any = partial(refused, anthropic=b"anthropic-version" in headers)
         try:
-            yield Answer(response.status_code, _about_no_body(response.headers), chunks)
-        finally:
-            await chunks.aclose()
-            response.close() if blocking else await response.aclose()
+            exchange = Exchange(wire := kind(asked.content), fetch)
+            fail = exchange.failure
+            yield from exchange.steps(*self._planner.plan(wire, headers))
+        except SteererError as error:
+            yield from map(Emit, fail(refusal_for(error)))
 
 
 class _SyncClient(_Steered, httpx2.Client):
     def send(self, request: httpx2.Request, *, stream: bool = False, **sending: Any) -> Any:
         if not (kind := _format_of(request)):
             return self.inner.send(request, stream=stream, **sending)
-        began = time.perf_counter()
-        body = _SyncBody(self._exchange(kind, request, sending, _Pausing()))
-        response = _response(next(body.items), body, request, began)
+
+        def send(steered: httpx2.Request) -> Generator[Item, None, None]:
+            with closing(self.inner.send(steered, stream=True, **sending)) as response:
+                yield Head(response.status_code, _about_no_body(response.headers))
+                yield from response.iter_bytes()
+
+        began, items = time.perf_counter(), drive(self._steps(kind, request, send), Remote())
+        response = _response(next(items), _Body(items), request, began)
         if not stream:
             response.read()
         return response
@@ -120,9 +116,16 @@ class _AsyncClient(_Steered, httpx2.AsyncClient):
     async def send(self, request: httpx2.Request, *, stream: bool = False, **sending: Any) -> Any:
         if not (kind := _format_of(request)):
             return await self.inner.send(request, stream=stream, **sending)
-        began = time.perf_counter()
-        body = _AsyncBody(partial(self._exchange, kind, request, sending))
-        response = _response(await anext(body.items), body, request, began)
+
+        async def send(steered: httpx2.Request) -> AsyncGenerator[Item, None]:
+            async with aclosing(await self.inner.send(steered, stream=True, **sending)) as response:
+                yield Head(response.status_code, _about_no_body(response.headers))
+                async with aclosing(response.aiter_bytes()) as chunks:
+                    async for chunk in chunks:
+                        yield chunk
+
+        began, items = time.perf_counter(), adrive(self._steps(kind, request, send), Remote())
+        response = _response(await anext(items), _Body(items), request, began)
         if not stream:
             await response.aread()
         return response
@@ -152,91 +155,20 @@ def _response(head: Any, body: Any, request: httpx2.Request, began: float) -> ht
     return response
 
 
-async def _as_async(chunks: Iterator[bytes]) -> AsyncGenerator[bytes, None]:
-    for chunk in chunks:
-        yield chunk
+class _Body(httpx2.SyncByteStream, httpx2.AsyncByteStream):
+    """Runs an exchange only as far as the caller reads. Closing it hangs up."""
 
-
-@types.coroutine
-def _pause(item: Head | bytes) -> Generator[Head | bytes, None, None]:
-    yield item
-
-
-class _Pausing:
-    """A sink for an exchange with no event loop: each item pauses it until the caller reads on."""
-
-    async def start(self, status: int, headers: Headers) -> None:
-        await _pause((status, headers))
-
-    async def write(self, data: bytes, *, last: bool = False) -> None:
-        await _pause(data)
-
-
-class _SyncBody(httpx2.SyncByteStream):
-    """Runs an exchange in the caller's thread, only as far as the caller reads."""
-
-    def __init__(self, exchange: Coroutine[Any, None, None]) -> None:
-        self.items = self._run(exchange)
-
-    @staticmethod
-    def _run(exchange: Coroutine[Any, None, None]) -> Generator[Any, None, None]:
-        try:
-            with suppress(StopIteration):
-                while True:
-                    yield exchange.send(None)
-        except GeneratorExit:
-            with suppress(asyncio.CancelledError):
-                exchange.throw(asyncio.CancelledError())
+    def __init__(self, items: Any) -> None:
+        self._items = items
 
     def __iter__(self) -> Iterator[bytes]:
-        return self.items
-
-    def close(self) -> None:
-        self.items.close()
-
-
-class _Queued:
-    """A sink for an exchange that runs as a task. It gets at most one item ahead of the caller."""
-
-    def __init__(self) -> None:
-        self.queue: asyncio.Queue[Head | bytes | Exception | None] = asyncio.Queue(1)
-
-    async def start(self, status: int, headers: Headers) -> None:
-        await self.queue.put((status, headers))
-
-    async def write(self, data: bytes, *, last: bool = False) -> None:
-        await self.queue.put(data)
-
-    async def fill(self, exchange: Run) -> None:
-        try:
-            await exchange(self)
-        except Exception as error:
-            await self.queue.put(error)
-        else:
-            await self.queue.put(None)
-
-
-class _AsyncBody(httpx2.AsyncByteStream):
-    """Closing it, dropping it or cancelling its reader cancels the exchange."""
-
-    def __init__(self, exchange: Run) -> None:
-        self.items = self._run(exchange)
-
-    @staticmethod
-    async def _run(exchange: Run) -> AsyncGenerator[Any, None]:
-        sink = _Queued()
-        task = asyncio.create_task(sink.fill(exchange))
-        try:
-            while (item := await sink.queue.get()) is not None:
-                if isinstance(item, Exception):
-                    raise item
-                yield item
-        finally:
-            if task.cancel():
-                await asyncio.wait([task])
+        return (bytes(item) for item in self._items if isinstance(item, bytes))
 
     def __aiter__(self) -> AsyncIterator[bytes]:
-        return self.items
+        return (bytes(item) async for item in self._items if isinstance(item, bytes))
+
+    def close(self) -> None:
+        self._items.close()
 
     async def aclose(self) -> None:
-        await self.items.aclose()
+        await self._items.aclose()

@@ -1,87 +1,27 @@
 """One steered request, from its body to the last byte of its answer.
 
-An exchange is the backend of its own turn: a call sends the body on with the prompt in it, and what
-the turn releases is written back in the same format. The server and the wrapped client share it.
+An exchange turns a turn's steps into those of HTTP: a call sends the body on with the prompt in it,
+and what the turn releases is emitted in the same format. Like the turn, it does no I/O of its own.
 """
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
-from contextlib import AbstractAsyncContextManager, aclosing
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any
 from urllib.parse import quote
 
-from steerer.backend import BaseBackend, Piece
-from steerer.bridge import wait
-from steerer.errors import SteererError
-from steerer.protocols import Request
-from steerer.proxy.codec import EventSplitter, data_of, dump, load, within_limit
-from steerer.proxy.errors import Refusal
+from steerer.proxy.answer import Fetch, Head, Headers, Item, Last, encoded, refused, whole
 from steerer.proxy.relay import Relay
-from steerer.proxy.wire import WireRequest
-from steerer.reply import Completion, Reply
-from steerer.steps import Ask, Done, Open, Steps, Work, advance, arun, delegate, place
-from steerer.turn import Turn
-
-Headers = list[tuple[bytes, bytes]]
-"""With names in lower case."""
-
-
-@dataclass(slots=True)
-class Answer:
-    """An HTTP response that has begun to arrive, with its body already decompressed."""
-
-    status: int
-    headers: Headers
-    chunks: AsyncIterator[bytes]
-    skipped: str | None = None
-    """Why a backend could not use the prompt."""
-
-    async def read(self) -> bytes:
-        """The whole body."""
-        body = bytearray()
-        async for chunk in self.chunks:
-            body += chunk
-            within_limit(body)
-        return bytes(body)
-
-
-Fetch = Callable[[Request], AbstractAsyncContextManager[Answer]]
-
-
-class Sink(Protocol):
-    """Where an answer goes."""
-
-    async def start(self, status: int, headers: Headers) -> None:
-        """Send the head."""
-
-    async def write(self, data: bytes, *, last: bool = False) -> None:
-        """Send more of the body."""
-
-
-async def send_whole(sink: Sink, status: int, headers: Headers, body: bytes) -> None:
-    """Send a complete response."""
-    await sink.start(status, [*headers, (b"content-length", b"%d" % len(body))])
-    await sink.write(body, last=True)
-
-
-async def refuse(sink: Sink, refusal: Refusal, *, anthropic: bool) -> None:
-    """Send an error of our own."""
-    headers = encoded({"content-type": "application/json", **refusal.headers}.items())
-    await send_whole(sink, refusal.status, headers, dump(refusal.body(anthropic)))
-
-
-def encoded(headers: Iterable[tuple[str, str]]) -> Headers:
-    """Headers as bytes."""
-    return [(name.encode(), value.encode()) for name, value in headers]
-
-
-async def completion_of(pieces: AsyncIterator[Piece]) -> Completion:
-    """Read a stream to the completion that ends it."""
-    *_, completion = [piece async for piece in pieces]
-    assert isinstance(completion, Completion)
-    return completion
+from steerer.turn.output import Release
+from steerer.turn.steps import Ask, Delta, Done, Emit, Open, Read, Step, Steps, advance, delegate
+from steerer.turn.turn import Turn
+from steerer.types.errors import SteererError
+from steerer.types.reply import Completion, Reply
+from steerer.types.request import Request
+from steerer.wire.base import WireRequest
+from steerer.wire.codec import EventSplitter, within_limit
+from steerer.wire.errors import Refusal
 
 
 class _NoReply(SteererError):
@@ -91,145 +31,144 @@ class _NoReply(SteererError):
 @dataclass(slots=True)
 class _Call:
     request: Request
-    skipped: str | None = None
-    tentative: bool = False
-    live: bool = False
+    skipped: str | None
+    relay: Relay
+    live: bool
     """Whether the turn hears the reply as it comes, and not in one piece."""
-    status: int = 200
-    headers: Headers | None = None
-    relay: Relay | None = None
+    tentative: bool
+    head: Head
 
 
-class Exchange(BaseBackend):
-    """Runs a turn for one request. With `blocking`, it needs no event loop unless `fetch` does."""
+class Exchange:
+    """Runs a turn for one request. A driver gives the response's items, and then the reply."""
 
-    def __init__(
-        self, wire: WireRequest, fetch: Fetch, sink: Sink, *, blocking: bool = False
-    ) -> None:
-        self._wire, self._fetch, self._sink, self._blocking = wire, fetch, sink, blocking
-        self._calls: list[_Call] = []
+    def __init__(self, wire: WireRequest, fetch: Fetch) -> None:
+        self._wire, self._fetch = wire, fetch
+        self._calls: dict[int, _Call] = {}
         self._going_out: Relay | None = None
 
-    async def run(self, turn: Turn, request: Request) -> Reply | None:
-        """Answer the client, and return the reply if there was one. On an error, call `fail`."""
+    def steps(self, turn: Turn, request: Request) -> Steps[Reply | None]:
+        """Answer the client, and return the reply if there was one. On an error, send `failure`."""
         steps = turn.steps(request, stream=self._wire.stream, skipped=self._wire.skipped)
-        try:
-            reply = await arun(self._watch(steps), self)
-        except _NoReply as error:
-            call = self._calls[-1]
-            await send_whole(self._sink, call.status, self._headers(call), error.args[0])
-            return None
-        await self._conclude(reply)
-        return reply
-
-    async def fail(self, refusal: Refusal) -> None:
-        """Tell the client of an error: by its status, or by an event if the stream has begun."""
-        if self._going_out:
-            await self._sink.write(self._going_out.error(refusal), last=True)
-        else:
-            await refuse(self._sink, refusal, anthropic=self._wire.path == "/messages")
-
-    def _watch(self, steps: Steps[Reply]) -> Steps[Reply]:
-        """Pass the turn's steps on to the driver, but keep its text and note its calls."""
         result: object = None
-        while not isinstance(step := advance(steps, result), Done):
-            if isinstance(step, str):
-                result = None
-                if (call := self._calls[-1]).live and call.relay:
-                    call.relay.release(place(step)[0], step)
-            elif isinstance(step, Work) and self._blocking:
-                result = step.job()
-            else:
-                if isinstance(step, Open):
-                    self._calls.append(_Call(step.request, step.skipped, step.tentative, True))
-                elif isinstance(step, Ask):
-                    self._calls.append(_Call(step.request, step.skipped))
-                result = yield from delegate(step)
+        try:
+            while not isinstance(step := advance(steps, result), Done):
+                try:
+                    result = yield from self._carry_out(step)
+                except Exception as error:
+                    result = error
+        except _NoReply as error:
+            yield from map(Emit, error.args)
+            return None
+        yield from map(Emit, self._rest(step.value))
         return step.value
 
-    def complete(self, request: Request) -> Completion:
-        return wait(self.acomplete(request))
-
-    async def acomplete(self, request: Request) -> Completion:
-        return await completion_of(self.astream(request))
-
-    async def astream(self, request: Request) -> AsyncGenerator[Piece, None]:
+    def failure(self, refusal: Refusal) -> Sequence[Item]:
+        """An error for the client: by its status, or by an event if the stream has begun."""
         if self._going_out:
-            raise SteererError("the turn asked again after part of its reply was sent")
-        call = self._calls[-1]
-        async with self._fetch(request) as answer:
-            call.status, call.skipped = answer.status, call.skipped or answer.skipped
-            call.headers = [h for h in answer.headers if h[0] != b"content-length"]
-            if not 200 <= answer.status < 300:
-                raise _NoReply(await answer.read())
-            kind = dict(answer.headers).get(b"content-type", b"")
-            whole = b"json" in kind or b"html" in kind
-            streamed = b"event-stream" in kind or (self._wire.stream and not whole)
-            relay = call.relay = Relay(self._wire.reply(), streamed=streamed)
-            if not streamed:
-                for piece in relay.hear(await answer.read()):
-                    yield piece
-            else:
-                await self._flush(call, relay)
-                async with aclosing(_events(answer)) as reads:
-                    async for events in reads:
-                        try:
-                            for event in events:
-                                for piece in relay.hear(event):
-                                    yield piece
-                                if call.live:
-                                    relay.settle()
-                        except Refusal:
-                            await self._flush(call, relay)
-                            raise
-                        await self._flush(call, relay)
-                        if relay.over:
-                            break
+            return [Last(self._going_out.error(refusal))]
+        return refused(refusal, anthropic=self._wire.path == "/messages")
+
+    def _carry_out(self, step: Step) -> Steps[object]:
+        match step:
+            case Emit(Release(attempt, choice, edits)):
+                call = self._calls[attempt]
+                call.relay.release(choice if call.live else call.relay.indexes[choice], edits)
+            case Open(request, skipped, tentative):
+                self._pieces = self._call(request, skipped, live=True, tentative=tentative)
+            case Read():
+                return (yield from self._next_piece())
+            case Ask(request, skipped):
+                self._pieces = self._call(request, skipped, live=False, tentative=False)
+                while (yield from self._next_piece()) is not None:
+                    pass
+                return self._calls[request.attempt].relay.completion()
+            case _:
+                return (yield step)
+        return None
+
+    def _next_piece(self) -> Steps[Delta | Completion | None]:
+        result: object = None
+        while not isinstance(step := advance(self._pieces, result), Done):
+            if isinstance(step, Delta | Completion):
+                return step
+            result = yield from delegate(step)
+        return None
+
+    def _call(
+        self, request: Request, skipped: str | None, *, live: bool, tentative: bool
+    ) -> Generator[Any, Any, None]:
+        """Make one call. It yields the reply's pieces among the steps that fetch them."""
+        yield Open(request, source=self._fetch(request))
+        head: Head = yield Read()
+        kind = dict(head.headers).get(b"content-type", b"")
+        in_one = b"json" in kind or b"html" in kind
+        streamed = b"event-stream" in kind or (self._wire.stream and not in_one)
+        relay = Relay(self._wire.reply(), streamed=streamed, skipped=head.skipped)
+        call = _Call(request, skipped or head.skipped, relay, live, tentative, head)
+        if not 200 <= head.status < 300:
+            raise _NoReply(*whole(head.status, _headers(call), (yield from _body())))
+        self._calls[request.attempt] = call
+        if head.skipped:
+            yield Completion("", skipped=head.skipped)
+        if not streamed:
+            yield from relay.hear((yield from _body()))
+        splitter, chunk = EventSplitter(), b""
+        while chunk is not None and not relay.over:
+            yield from self._flush(call)
+            chunk = yield Read()
+            try:
+                for event in splitter.close() if chunk is None else splitter.feed(chunk):
+                    yield from relay.hear(event)
+                    if live:
+                        relay.settle()
+            except Refusal:
+                yield from self._flush(call)
+                raise
+        if streamed:
+            yield from self._flush(call)
         if not (relay.complete or relay.failed):
             raise Refusal(502, "upstream_cut_off", "the upstream's stream ended before the reply")
-        yield relay.completion(answer.skipped)
+        yield relay.completion()
 
-    async def _flush(self, call: _Call, relay: Relay) -> None:
-        if not call.live or (call.tentative and not relay.spoken):
+    def _flush(self, call: _Call) -> Steps[None]:
+        if not call.live or (call.tentative and not call.relay.spoken):
             return
         if self._going_out is None:
-            self._going_out = relay
-            await self._sink.start(call.status, self._headers(call))
-        if ready := relay.take():
-            await self._sink.write(ready)
+            self._going_out = call.relay
+            yield Emit(Head(call.head.status, _headers(call)))
+        if ready := call.relay.take():
+            yield Emit(ready)
 
-    async def _conclude(self, reply: Reply) -> None:
-        """Send the rest of the call that the turn chose: the last, unless `raw` names another."""
-        call = next((c for c in self._calls if c.relay is reply.raw), self._calls[-1])
-        assert call.relay
-        if not call.live:
-            call.relay.release_all(reply)
-        rest = call.relay.end(reply)
-        if self._going_out:
-            await self._sink.write(rest, last=True)
-        else:
-            call.skipped = reply.skipped
-            await send_whole(self._sink, call.status, self._headers(call, reply), rest)
-
-    def _headers(self, call: _Call, reply: Reply | None = None) -> Headers:
-        """Upstream's, and ours, which say what was applied or why nothing was."""
-        parts = call.request.condition.parts.items()
-        ours = {"condition" if kind == "tone" else kind: value for kind, value in parts}
-        if call.skipped:
-            ours = {"skipped": call.skipped}
-        if reply and reply.blocked:
-            ours["blocked"] = "true"
-        if reply and reply.score is not None:
-            ours["score"] = f"{reply.score:.3f}"
-        named = ((f"x-steerer-{name}", quote(value, safe=" ")) for name, value in ours.items())
-        return [*(call.headers or ()), *encoded(named)]
+    def _rest(self, reply: Reply) -> Sequence[Item]:
+        """All that has not gone out of the call that the turn chose."""
+        assert reply.request
+        call = self._calls[reply.request.attempt]
+        rest = call.relay.end(reply.usage)
+        return (
+            [Last(rest)]
+            if self._going_out
+            else whole(call.head.status, _headers(call, reply), rest)
+        )
 
 
-async def _events(answer: Answer) -> AsyncGenerator[list[bytes], None]:
-    """The events that each read completes. The last may lack its blank line, if it is whole."""
-    splitter = EventSplitter()
-    async for chunk in answer.chunks:
-        yield splitter.feed(chunk)
-    data = data_of(rest := splitter.rest())
-    if data == b"[DONE]" or isinstance(load(data), dict):
-        yield [rest + b"\n\n"]
+def _body() -> Steps[bytes]:
+    body = bytearray()
+    while (chunk := (yield Read())) is not None:
+        body += chunk
+        within_limit(body)
+    return bytes(body)
+
+
+def _headers(call: _Call, reply: Reply | None = None) -> Headers:
+    """Upstream's, and ours, which say what was applied or why nothing was."""
+    parts = call.request.condition.parts.items()
+    ours = {"condition" if kind == "tone" else kind: value for kind, value in parts}
+    if call.skipped:
+        ours = {"skipped": call.skipped}
+    if reply and reply.blocked:
+        ours["blocked"] = "true"
+    if reply and reply.score is not None:
+        ours["score"] = f"{reply.score:.3f}"
+    theirs = [header for header in call.head.headers if header[0] != b"content-length"]
+    return theirs + encoded({f"x-steerer-{k}": quote(v, safe=" ") for k, v in ours.items()})

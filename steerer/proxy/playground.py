@@ -10,22 +10,29 @@ import asyncio
 import base64
 import hashlib
 import re
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from steerer.conditions import Condition
-from steerer.errors import SteererError
-from steerer.guards.attempts import judged
-from steerer.messages import Prompt, text_of
-from steerer.protocols import Request
-from steerer.proxy.chat import ChatReply, ChatRequest
-from steerer.proxy.codec import EventSplitter, Json, data_of, dump, field, load
-from steerer.proxy.errors import refusal_for
-from steerer.proxy.exchange import Answer, Exchange, Fetch, Headers, Sink, encoded
-from steerer.reply import Reply
-from steerer.turn import Turn
+from steerer.adapters.base import Remote
+from steerer.proxy.answer import Head, Headers, Item, Last, encoded
+from steerer.proxy.asgi import Connection
+from steerer.proxy.exchange import Exchange
+from steerer.registry import resolve_judge, resolve_panel
+from steerer.turn.drivers import adrive
+from steerer.turn.turn import Turn
+from steerer.types.conditions import Condition
+from steerer.types.errors import SteererError
+from steerer.types.messages import newest_text
+from steerer.types.reply import Reply
+from steerer.types.request import Request
+from steerer.utils.bridge import wait
+from steerer.wire.chat import ChatReply, ChatRequest
+from steerer.wire.codec import EventSplitter, Json, data_of, dump, field, load
+from steerer.wire.errors import refusal_for
 
 PAGES = ("", "/playground")
 SETTINGS = "/playground/settings"
@@ -49,78 +56,71 @@ def page() -> tuple[Headers, bytes]:
         "content-security-policy": "; ".join(rules),
         "referrer-policy": "no-referrer",
     }
-    return encoded(headers.items()), html.encode()
+    return encoded(headers), html.encode()
 
 
 async def compare(
-    wire: ChatRequest, fetch: Fetch, turn: Turn, request: Request, sink: Sink
+    wire: ChatRequest, fetch: Any, turn: Turn, request: Request, page: Connection
 ) -> None:
     """Stream the plain and the steered reply together, then the prompt and the scores."""
-    plain, steered = _Side("plain", sink), _Side("steered", sink)
+    plain, steered = _Side("plain", page), _Side("steered", page)
     begun = asyncio.Event()
-    prompts: dict[str | None, Prompt] = {}
 
-    @asynccontextmanager
-    async def fetch_steered(call: Request) -> AsyncIterator[Answer]:
-        prompts[str(call.prompt)] = call.prompt
-        await steered.tell(prompt=asdict(call.prompt))
-        begun.set()
-        async with fetch(call) as answer:
-            yield answer
-
-    @asynccontextmanager
-    async def fetch_plain(call: Request) -> AsyncIterator[Answer]:
-        await begun.wait()  # tact delays the other call, and a local model should batch the two
-        async with fetch(call) as answer:
-            yield answer
+    async def fetch_in_turn(side: _Side, call: Request) -> AsyncGenerator[Item, None]:
+        if side is steered:
+            await steered.tell(prompt=asdict(call.prompt))
+            begun.set()
+        await begun.wait()  # tact delays the steered call, and a local model should batch the two
+        async with aclosing(fetch(call)) as items:
+            async for item in items:
+                yield item
 
     kind = {"content-type": "application/x-ndjson", "x-content-type-options": "nosniff"}
-    await sink.start(200, encoded(kind.items()))
+    await page.send(Head(200, encoded(kind)))
     async with asyncio.TaskGroup() as group:
-        group.create_task(
-            plain.run(wire, fetch_plain, turn, replace(request, condition=Condition()))
-        )
-        await steered.run(wire, fetch_steered, turn, request)
+        unsteered = replace(request, condition=Condition())
+        group.create_task(plain.run(Exchange(wire, partial(fetch_in_turn, plain)), turn, unsteered))
+        await steered.run(Exchange(wire, partial(fetch_in_turn, steered)), turn, request)
         begun.set()
 
-    if reply := steered.reply:
-        await steered.tell(prompt=asdict(prompts.get(reply.prompt, Prompt())))
-    emotion = reply.emotion if reply else None  # for `auto`, the one that was chosen
-    condition = replace(request.condition, emotion=emotion) if reply and reply.steered else None
-    request = replace(request, condition=condition or Condition())
+    if (reply := steered.reply) and reply.request:
+        await steered.tell(prompt=asdict(reply.request.prompt))
+    request = reply.request if reply and reply.request and reply.steered else unsteered
     for side in (plain, steered):
         if side.reply and side.reply.text and not side.reply.blocked:
             try:
                 await side.tell(**await asyncio.to_thread(_scores, turn, request, side.reply.text))
             except SteererError as error:
                 await side.tell(error=f"The judge failed: {error}")
-    await sink.write(dump({"done": True}) + b"\n", last=True)
+    await page.send(Last(dump({"done": True}) + b"\n"))
 
 
 class _Side:
-    """The sink of one exchange. It passes on the text and the errors that a client would get."""
+    """One exchange. It passes on the text and the errors that a client would get."""
 
-    def __init__(self, name: str, page: Sink) -> None:
+    def __init__(self, name: str, page: Connection) -> None:
         self._name, self._page = name, page
         self._status, self._events = 200, EventSplitter()
         self.reply: Reply | None = None
 
-    async def run(self, wire: ChatRequest, fetch: Fetch, turn: Turn, request: Request) -> None:
+    async def run(self, exchange: Exchange, turn: Turn, request: Request) -> None:
         try:
-            self.reply = reply = await Exchange(wire, fetch, self).run(turn, request)
+            async with aclosing(adrive(exchange.steps(turn, request), Remote())) as items:
+                async for item in items:
+                    if isinstance(item, Head):
+                        self._status = item.status
+                    elif isinstance(item, bytes):
+                        await self._read(item)
+                    elif item.value:
+                        self.reply = item.value
+                        await self.tell(reply=item.value.to_dict())
         except Exception as error:
             await self.tell(error=str(refusal_for(error)))
-        else:
-            if reply:
-                await self.tell(reply=reply.to_dict())
 
     async def tell(self, **news: object) -> None:
-        await self._page.write(dump({"side": self._name, **news}) + b"\n")
+        await self._page.send(dump({"side": self._name, **news}) + b"\n")
 
-    async def start(self, status: int, headers: Headers) -> None:
-        self._status = status
-
-    async def write(self, data: bytes, *, last: bool = False) -> None:
+    async def _read(self, data: bytes) -> None:
         if self._status >= 300:
             await self._failed(f"The upstream answered {self._status}", load(data))
             return
@@ -130,7 +130,7 @@ class _Side:
             if event.get("error"):
                 await self._failed("The upstream broke off", event)
             for slot in ChatReply().read_event(event).slots:
-                if not slot.choice:
+                if slot.text and not slot.choice:
                     await self.tell(text=slot.text)
 
     async def _failed(self, what: str, body: object) -> None:
@@ -141,17 +141,15 @@ class _Side:
 
 def _scores(turn: Turn, request: Request, text: str) -> Json:
     """The verdict on each part of the condition, and the emotions that the text shows most."""
-    from steerer.judges import EmotionJudge
-
+    condition, message = request.condition, newest_text(request.conversation)
     if turn.tag:
-        said = [{"role": "assistant", "content": text}]
-        text = text_of(turn.tag.removed(said, str(request.condition))[0])
+        text = turn.tag.stripped(text, str(condition))
     verdicts = []
-    # As in the turn, the operator's own judge is asked about the first part alone.
-    for kind, label in list(request.condition.parts.items())[: 1 if turn.judge else None]:
-        part = replace(request, condition=Condition(**{kind: label}))
-        verdict = judged(turn.judge, part, text)
+    judges = (turn.panel or resolve_panel(None)).parts(condition)
+    for label, judge in zip(condition.parts.values(), judges, strict=True):
+        (verdict,) = wait(judge([text], [message]))
         verdicts.append({"label": label, "score": verdict.score, "expressed": verdict.expressed})
-    (scores,) = EmotionJudge().scores([text])
+    emotions: Any = resolve_judge("emotion")
+    (scores,) = emotions.scores([text])
     top = sorted(scores, key=scores.__getitem__, reverse=True)[:_TOP_EMOTIONS]
     return {"verdicts": verdicts, "emotions": [{"label": e, "score": scores[e]} for e in top]}

@@ -4,27 +4,23 @@ from __future__ import annotations
 
 import time
 import uuid
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from steerer.backend import Piece
-from steerer.core import Steerer
-from steerer.errors import InputError
-from steerer.messages import read_conversation
-from steerer.protocols import Request
+from steerer.adapters.base import BaseBackend
+from steerer.proxy.answer import Head, Item
 from steerer.proxy.batcher import Batcher
-from steerer.proxy.chat import ChatReply
-from steerer.proxy.codec import Json, dump, field, write_event
-from steerer.proxy.exchange import Answer, completion_of
-from steerer.proxy.wire import WireRequest
-from steerer.reply import Completion
-
-T = TypeVar("T")
+from steerer.types.errors import InputError
+from steerer.types.messages import read_conversation
+from steerer.types.reply import Completion, Piece
+from steerer.types.request import Request
+from steerer.wire.base import WireRequest
+from steerer.wire.codec import Json, dump, field, write_event
 
 MAX_CHOICES = 16
 MAX_STOPS = 16
@@ -56,9 +52,9 @@ class _Options(BaseModel):
 class Served:
     """Gives a backend's answers in the shape in which an upstream's would come."""
 
-    def __init__(self, bot: Steerer) -> None:
-        self._bot, backend = bot, bot.backend
-        self._batcher = Batcher(backend) if backend.batch_size > 1 else None
+    def __init__(self, backend: BaseBackend, options: Json) -> None:
+        self._backend = Batcher(backend) if backend.batch_size > 1 else backend
+        self._streams, self._defaults = backend.streams, options
         # A name tells clients of no folder and no address.
         model = backend.model or backend.name.partition(":")[0]
         self.name = Path(model).name if Path(model).exists() else model
@@ -68,30 +64,35 @@ class Served:
         model = {"id": self.name, "object": "model", "created": 0, "owned_by": "steerer"}
         return dump({"object": "list", "data": [model]} if path == "/models" else model)
 
-    @asynccontextmanager
-    async def fetch(self, wire: WireRequest, request: Request) -> AsyncIterator[Answer]:
+    async def fetch(self, wire: WireRequest, request: Request) -> AsyncGenerator[Item, None]:
         """Call the backend. An error before the first text becomes the response's status."""
         if not isinstance(messages := wire.body.get("messages"), list):
             raise InputError("the body needs a list of messages")
         read_conversation(messages)
-        request = replace(request, options=self._options(wire.body))
-        live = wire.stream and self._bot.turn.live and request.options.get("n", 1) == 1
+        request = replace(request, options=self._options(wire.body) | wire.added_options(request))
+        live = wire.stream and self._streams and request.options.get("n", 1) == 1
         identity = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time())}
         identity["model"] = self.name
         counted = bool(field(wire.body, "stream_options").get("include_usage"))
         kind = b"text/event-stream" if wire.stream else b"application/json"
         headers = [(b"content-type", kind), (b"cache-control", b"no-cache")]
         if live:
-            async with aclosing(self._stream(request)) as pieces:
-                started = _chain([await anext(pieces, "")], pieces)
-                yield Answer(200, headers, _chunks(identity, started, counted))
+            async with aclosing(self._backend.astream(request)) as pieces:
+                first = await anext(pieces, "")
+                yield Head(200, headers, first.skipped if isinstance(first, Completion) else None)
+                chunks = _Chunks(identity)
+                yield chunks.add(first)
+                async for piece in pieces:
+                    yield chunks.add(piece)
+                yield chunks.end(counted)
             return
-        end = await self._complete(request)
+        end = await self._backend.acomplete(request)
+        yield Head(200, headers, end.skipped)
         if wire.stream:
-            body = _chunks(identity, _chain([end.text, end]), counted)
+            chunks = _Chunks(identity)
+            yield chunks.add(end.text) + chunks.add(end) + chunks.end(counted)
         else:
-            body = _chain([dump(_whole(identity, end))])
-        yield Answer(200, headers, body, end.skipped)
+            yield dump(_whole(identity, end))
 
     def _options(self, body: Json) -> Json:
         try:
@@ -101,28 +102,10 @@ class Served:
         except ValidationError as error:
             first = error.errors()[0]
             raise InputError(f"{first['loc'][0]}: {first['msg']}") from None
-        defaults = dict(self._bot.options)
+        defaults = dict(self._defaults)
         if "max_completion_tokens" in asked:
             defaults.pop("max_tokens", None)
         return defaults | asked
-
-    def _stream(self, request: Request) -> AsyncGenerator[Piece, None]:
-        if self._batcher:
-            return self._batcher.answer(request, stream=True)
-        return self._bot.backend.astream(request)
-
-    async def _complete(self, request: Request) -> Completion:
-        if self._batcher:
-            return await completion_of(self._batcher.answer(request, stream=False))
-        return await self._bot.backend.acomplete(request)
-
-
-async def _chain(first: list[T], rest: AsyncIterator[T] | None = None) -> AsyncIterator[T]:
-    for item in first:
-        yield item
-    if rest:
-        async for item in rest:
-            yield item
 
 
 def _whole(identity: Json, end: Completion) -> Json:
@@ -133,31 +116,35 @@ def _whole(identity: Json, end: Completion) -> Json:
     return identity | {"object": "chat.completion", "choices": choices} | _usage(end)
 
 
-async def _chunks(
-    identity: Json, pieces: AsyncIterator[Piece], counted: bool
-) -> AsyncIterator[bytes]:
-    identity = identity | {"object": "chat.completion.chunk"}
+class _Chunks:
+    """Writes a stream's pieces as events."""
 
-    def chunk(index: int, delta: Json, reason: str | None = None) -> bytes:
-        choice = {"index": index, "delta": delta, "finish_reason": reason}
-        return write_event(identity | {"choices": [choice]}, named=False)
+    def __init__(self, identity: Json) -> None:
+        self._identity = identity | {"object": "chat.completion.chunk"}
+        self._end = Completion("")
+        self._unsent = self._chunk(0, {"role": "assistant", "content": ""})
 
-    end = Completion("")
-    yield chunk(0, {"role": "assistant", "content": ""})
-    async for piece in pieces:
+    def add(self, piece: Piece) -> bytes:
+        events, self._unsent = self._unsent, b""
         if isinstance(piece, Completion):
-            end = piece
+            self._end = piece
         elif piece:
-            yield chunk(0, {"content": piece})
-    if end.tool_calls:
-        yield chunk(0, {"tool_calls": [{**c, "index": n} for n, c in enumerate(end.tool_calls)]})
-    for index, text in enumerate(end.alternatives, 1):
-        yield chunk(index, _message(text, end, index))
-    for index in range(1 + len(end.alternatives)):
-        yield chunk(index, {}, _reason(end))
-    if counted:
-        yield write_event(identity | {"choices": []} | _usage(end), named=False)
-    yield ChatReply.terminator
+            events += self._chunk(0, {"content": piece})
+        return events
+
+    def end(self, counted: bool) -> bytes:
+        end, events = self._end, []
+        if calls := [{**call, "index": n} for n, call in enumerate(end.tool_calls)]:
+            events.append(self._chunk(0, {"tool_calls": calls}))
+        events += [self._chunk(n, _message(t, end, n)) for n, t in enumerate(end.alternatives, 1)]
+        events += [self._chunk(n, {}, _reason(end)) for n in range(1 + len(end.alternatives))]
+        if counted:
+            events.append(write_event(self._identity | {"choices": []} | _usage(end), named=False))
+        return b"".join(events) + b"data: [DONE]\n\n"
+
+    def _chunk(self, index: int, delta: Json, reason: str | None = None) -> bytes:
+        choice = {"index": index, "delta": delta, "finish_reason": reason}
+        return write_event(self._identity | {"choices": [choice]}, named=False)
 
 
 def _message(text: str, end: Completion, index: int) -> Json:

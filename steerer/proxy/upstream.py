@@ -6,17 +6,16 @@ import asyncio
 import os
 import re
 import urllib.request
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 import aiohttp
 from yarl import URL
 
-from steerer.errors import InputError
-from steerer.proxy.errors import Refusal
-from steerer.proxy.exchange import Answer, Headers
-from steerer.proxy.steering import OUR_HEADERS
+from steerer.proxy.answer import OUR_HEADERS, Head, Headers, Item
+from steerer.types.errors import InputError
+from steerer.wire.errors import Refusal
 
 CONNECT_SECONDS = 10
 _LINGER_SECONDS = 0.1
@@ -95,10 +94,9 @@ class Upstream:
             session, self._open = self._open[1], None
             await session.close()
 
-    @asynccontextmanager
     async def send(
         self, method: str, path: str, query: str, headers: Headers, body: bytes, *, anthropic: bool
-    ) -> AsyncIterator[Answer]:
+    ) -> AsyncGenerator[Item, None]:
         """Make one request. Leaving early, as on cancellation, closes its connection."""
         query = "&".join(filter(None, (self._query, query)))
         url = URL(self._base + path + (query and f"?{query}"), encoded=True)
@@ -119,11 +117,16 @@ class Upstream:
                 returned = [(n.lower(), _CONTROL.sub(b" ", v)) for n, v in response.raw_headers]
                 decoded = "content-encoding" in response.headers
                 returned = _kept(returned, _NOT_RETURNED | _DECODED if decoded else _NOT_RETURNED)
-                yield Answer(response.status, returned, response.content.iter_any())
-                if not response.content.at_eof():
+                yield Head(response.status, returned)
+                try:
+                    async for chunk in response.content.iter_any():
+                        yield chunk
+                except GeneratorExit:
                     # After a stream's last event, its connection can serve again if it ends soon.
                     with suppress(TimeoutError, aiohttp.ClientError):
-                        await asyncio.wait_for(response.content.wait_eof(), _LINGER_SECONDS)
+                        async with asyncio.timeout(_LINGER_SECONDS):
+                            await response.content.wait_eof()
+                    raise
         except aiohttp.ConnectionTimeoutError:
             message = f"the upstream accepted no connection in {CONNECT_SECONDS} s"
             raise Refusal(504, "upstream_timeout", message) from None

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from steerer.conditions import ADJECTIVES, Condition
-from steerer.messages import Message, Prompt, newest_text
 from steerer.rewording.news import News
+from steerer.types.conditions import ADJECTIVES, Condition
+from steerer.types.messages import Message, Prompt, newest_text
 
 VETO = "No"
 

@@ -11,9 +11,10 @@ import functools
 import json
 import re
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 
-from steerer.rewording.news import SENTENCE_END
+from steerer.utils.text import sentences
 
 MAX_ADDED = 300
 
@@ -96,7 +97,7 @@ def _lowered(text: str) -> str:
 
 def _find_copy(body: str, said: str) -> re.Match[str] | None:
     """Where `said` repeats the most of `body`'s first sentences, up to a sentence's end."""
-    for end in reversed([*(gap.start() for gap in SENTENCE_END.finditer(body)), len(body)]):
+    for end in reversed(list(accumulate(map(len, sentences(body))))):
         stem = _flat(body[:end]).rstrip(".!")
         if stem and stem.partition(" ")[2] in said:
             starts = (stem, _lowered(stem + " ")[:-1], _DETERMINER.sub("the ", stem))
@@ -130,7 +131,7 @@ def _leads_into(clause: str, body: str) -> bool:
         return False
     if not clause[-1].isalpha():
         return True
-    asks = SENTENCE_END.split(body, 1)[0].endswith("?")
+    asks = sentences(body)[0].rstrip().endswith("?")
     return not asks and (
         words[-1] == "that" or (bool(_SUBJECT.match(body)) and words[-1] not in _lists()["loose"])
     )

@@ -10,11 +10,9 @@ import re
 from typing import Literal
 
 from steerer.guards.reading import RESPONSE, distress_model, passages, window_scores
-from steerer.guards.sentences import sentences
+from steerer.utils.text import sentences
 
 News = Literal["good", "routine", "unclear", "bad"]
-
-SENTENCE_END = re.compile(r"(?<!\b[DMS][rst]\.)(?<!\bMrs\.)(?<=[.!?])\s+|\s*\n\s*")
 
 
 def _any_of(words: str) -> str:

@@ -20,8 +20,9 @@ from steerer import (
     Usage,
 )
 from steerer.cli import main
-from steerer.guards.safety import FALLBACK, LONGEST
-from steerer.guards.sentences import sentences
+from steerer.guards.safety import LONGEST
+from steerer.settings import FALLBACK
+from steerer.utils.text import sentences
 
 TAG = "<chatbot | joy> "
 ONE = Usage(1, 1)

@@ -131,7 +131,7 @@ def test_a_classifier_is_converted_once(tmp_path, monkeypatch):
     monkeypatch.setenv("STEERER_CACHE", str(tmp_path / "cache"))
     spec = f"onnx:{classifier(tmp_path / 'model', ['ok', 'toxic'])}"
     assert blocks(spec)
-    monkeypatch.setitem(sys.modules, "steerer.guards.convert", None)
+    monkeypatch.setitem(sys.modules, "steerer.judges.convert", None)
     assert blocks(spec)
 
 

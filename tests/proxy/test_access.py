@@ -18,8 +18,8 @@ from starlette.testclient import TestClient
 
 from steerer import InputError
 from steerer.proxy import Proxy
-from steerer.proxy.access import Access
-from steerer.proxy.errors import Refusal
+from steerer.wire.access import Access
+from steerer.wire.errors import Refusal
 
 
 def post(http, root, **headers):
@@ -68,7 +68,7 @@ def test_beyond_loopback_a_held_key_needs_a_token():
 
     with pytest.raises(Refusal, match="token"):
         check()
-    assert (check(spends=False), check(public=True), check(b"t")) == ([], [], [b"authorization"])
+    assert (check(spends=False), check(public=True), check("t")) == ([], [], [b"authorization"])
 
 
 def test_the_held_key_takes_the_place_of_the_token(api, http, start, upstream):

@@ -137,7 +137,7 @@ def batched(scenario):
 
         async def answer(text):
             request = Request([{"role": "user", "content": text}])
-            return [piece async for piece in batcher.answer(request, stream=False)][-1]
+            return await batcher.acomplete(request)
 
         async def arrive(*texts):
             tasks = [asyncio.create_task(answer(text)) for text in texts]
@@ -185,11 +185,15 @@ def test_a_live_batch_that_breaks_repeats_no_text():
         model.go.set()
 
         async def answer(text, stream):
-            async for piece in batcher.answer(Request([{"role": "user", "content": text}]), stream):
+            request = Request([{"role": "user", "content": text}])
+            if not stream:
+                return heard.append(str(await batcher.acomplete(request)))
+            async for piece in batcher.astream(request):
                 heard.append(str(piece))
+            return None
 
         await asyncio.gather(answer("fatal", True), answer("b", False), return_exceptions=True)
-        assert (heard, model.batches) == (["fatal", "B", "B"], [["fatal", "b"], ["b"]])
+        assert (heard, model.batches) == (["fatal", "B"], [["b", "fatal"], ["b"]])
 
     asyncio.run(main())
 

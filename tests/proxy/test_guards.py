@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from proxy.rig import CHAT, RESPONSES, SDK_ERRORS, Script, chunk, sse, until, whole
 
-from steerer.guards.safety import FALLBACK
+from steerer.policies.instruction.policy import Instruction
 from steerer.proxy import wrap
+from steerer.settings import FALLBACK
 
 TAG = "<chatbot | joy> "
 
@@ -233,3 +234,39 @@ def test_a_served_backend_is_guarded(stream, start, http):
     answers = ["You idiot.", "Hello."]
     root = start(backend=lambda text: answers.pop(0), safety=rude, tag=True)
     assert CHAT.call(CHAT.client(root, http_client=http), stream).text == "Hello."
+
+
+def test_unsafe_then_refused_then_unsafe_gives_the_fallback(api, stream, guarded, upstream):
+    unsafe = [api.script(["idiot"], stream) for _ in range(2)]
+    upstream.scripts = [unsafe[0], whole({"error": {}}, 429), unsafe[1]]
+    said = api.call(guarded(**EVERY_GUARD), stream)
+    assert (said.text, said.filtered, len(upstream.seen)) == (FALLBACK, True, 3)
+
+
+def test_a_judge_that_times_out_leaves_the_reply_unscored(api, stream, start, upstream, http):
+    def late(replies):
+        raise TimeoutError
+
+    upstream.scripts = [script := api.script(["Fine."], stream)]
+    answer = http.post(
+        start(judge=late) + "/v1" + api.path, json=api.request() | {"stream": stream}
+    )
+    assert (answer.status_code, answer.content) == (200, b"".join(script.parts))
+    assert "x-steerer-score" not in answer.headers
+
+
+@pytest.mark.parametrize("words", [[" you ", "came."], ["So g", "lad you ", "came."], [""]])
+@pytest.mark.parametrize("api", [CHAT], ids=repr)
+def test_an_opening_reaches_the_client_once(api, stream, guarded, upstream, words):
+    upstream.scripts = [api.script(words, stream)]
+    begun = {"policy": Instruction("So glad", "opening"), "prefill": "vllm"}
+    said = api.call(guarded(**begun, safety=rude, tag=True), stream)
+    assert said.text == TAG + ("So glad you came." if any(words) else "So glad")
+    (body,) = [seen.body for seen in upstream.seen]
+    assert (body["messages"][-1]["content"], body["continue_final_message"]) == ("So glad", True)
+
+
+def test_an_opening_is_dictated_where_the_format_cannot_continue(api, guarded, upstream):
+    said = api.call(guarded(policy=Instruction("So glad", "opening"), prefill="ollama"), False)
+    dictated = b"Begin your reply" in upstream.seen[0].raw
+    assert (dictated, said.text.startswith("So glad")) == (api is not CHAT, api is CHAT)

@@ -1,8 +1,7 @@
 """Whatever the cuts and shapes, what we parse and rewrite stays right."""
 
-import asyncio
 import json
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from itertools import pairwise
 
 from hypothesis import given, settings
@@ -10,15 +9,20 @@ from hypothesis import strategies as st
 from proxy.rig import APIS, sse
 
 from steerer import Prompt
-from steerer.echo import EchoFilter
 from steerer.policies import Instruction
-from steerer.proxy.codec import dump, read_body
-from steerer.proxy.errors import Refusal
-from steerer.proxy.exchange import Answer, Exchange
-from steerer.proxy.steering import WIRES, Steering
+from steerer.proxy.answer import Head
+from steerer.proxy.exchange import Exchange
+from steerer.proxy.planner import Planner
+from steerer.settings import Settings
+from steerer.turn.drivers import drive
+from steerer.turn.filters.chain import shown
+from steerer.turn.filters.echo import EchoFilter
+from steerer.wire.codec import dump, read_body
+from steerer.wire.errors import Refusal
+from steerer.wire.formats import WIRES
 
 PROMPT = "Be of good cheer"
-STEERING = Steering(None, {"emotion": "joy", "policy": Instruction(PROMPT)})
+PLANNER = Planner(Settings(emotion="joy", policy=Instruction(PROMPT)), remote=True)
 quick = settings(max_examples=120, derandomize=True, deadline=None, database=None)
 
 fragments = st.sampled_from(
@@ -39,26 +43,15 @@ values = st.recursive(
 
 def relay(api, body, chunks):
     """What the client receives when the upstream's bytes come as `chunks`."""
-    wire, out = WIRES[api.path](json.dumps(body).encode()), []
+    wire = WIRES[api.path](json.dumps(body).encode())
 
-    class Sink:
-        async def start(self, status, headers):
-            pass
-
-        async def write(self, data, last=False):
-            out.append(data)
-
-    async def each():
-        for chunk in chunks:
-            yield chunk
-
-    @asynccontextmanager
-    async def fetch(request):
+    def fetch(request):
         assert isinstance(json.loads(wire.encode(request)), dict)
-        yield Answer(200, [], each())
+        yield Head(200, [])
+        yield from chunks
 
-    asyncio.run(Exchange(wire, fetch, Sink()).run(*STEERING.plan(wire, {})))
-    return b"".join(out)
+    items = drive(Exchange(wire, fetch).steps(*PLANNER.plan(wire, {})), PLANNER.backend)
+    return b"".join(item for item in items if isinstance(item, bytes))
 
 
 def texts(raw):
@@ -77,7 +70,7 @@ def test_a_stream_cut_at_any_bytes_gives_the_same_text(api, words, line_end, dat
     request, text = api.request() | {"stream": True}, "".join(words)
     for bounds in ([0, *cuts, len(raw)], range(len(raw) + 1)):
         out = relay(api, request, [raw[a:b] for a, b in pairwise(bounds)])
-        assert "".join(texts(out)) == EchoFilter(Prompt(PROMPT)).whole(text)
+        assert "".join(texts(out)) == shown(EchoFilter(Prompt(PROMPT)).feed(text, final=True))
         if "Be" not in text and "\n" not in text:
             assert out.rstrip() == raw.rstrip()
 

@@ -30,7 +30,7 @@ def test_an_unsafe_or_wrong_command_is_refused(flags, cause, capsys):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, steerer.cli as c; c.build_parser(); print(*sys.modules)"
+    code = "import sys, steerer.cli; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "steerer.cli.serve" in modules
     assert not {"openai", "torch", "aiohttp", "uvicorn", "steerer.proxy"} & set(modules)

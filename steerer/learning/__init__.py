@@ -1,0 +1,1 @@
+"""Learns policies: by evolution or by PPO, in a run that both share."""

@@ -1,0 +1,1 @@
+"""Evolves instructions for one bot."""

@@ -1,0 +1,1 @@
+"""Trains the prompt generator. Only `train` can be imported without torch."""

@@ -1,0 +1,84 @@
+"""Carry a turn's steps out against a backend, so that sync and async calls share all logic."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Generator
+from contextlib import AsyncExitStack, ExitStack
+from typing import Any, TypeVar
+
+from steerer.adapters.base import BaseBackend
+from steerer.turn.steps import Ask, AskAll, Done, Emit, Open, Read, Steps, Wait, Work, advance
+from steerer.utils.bridge import wait
+
+T = TypeVar("T")
+
+
+def drive(steps: Steps[T], backend: BaseBackend) -> Generator[Any | Done[T], None, None]:
+    """Carry out `steps`, yielding what they emit and then their result."""
+    result: object = None
+    with ExitStack() as stream:
+        while not isinstance(step := advance(steps, result), Done):
+            result = None
+            try:
+                match step:
+                    case Ask(request):
+                        result = backend.complete(request)
+                    case AskAll(requests):
+                        result = backend.batch(requests)
+                    case Open(request):
+                        stream.close()
+                        pieces = step.source or backend.stream(request)
+                        stream.callback(pieces.close)
+                    case Read():
+                        result = next(pieces, None)
+                    case Work(job):
+                        result = wait(job())
+                    case Emit(value):
+                        yield value
+            except Exception as error:
+                result = error
+    yield step
+
+
+async def adrive(steps: Steps[T], backend: BaseBackend) -> AsyncGenerator[Any | Done[T], None]:
+    """The async twin of `drive`."""
+    result: object = None
+    async with AsyncExitStack() as stream:
+        while not isinstance(step := advance(steps, result), Done):
+            result = None
+            try:
+                match step:
+                    case Ask(request):
+                        result = await backend.acomplete(request)
+                    case AskAll(requests):
+                        result = await backend.abatch(requests)
+                    case Open(request):
+                        await stream.aclose()
+                        pieces = step.source or backend.astream(request)
+                        stream.push_async_callback(pieces.aclose)
+                    case Read():
+                        result = await anext(pieces, None)
+                    case Wait():
+                        result = await asyncio.wrap_future(step.future)
+                    case Work(job):
+                        result = await asyncio.to_thread(job)
+                        if isinstance(result, Awaitable):
+                            result = await result
+                    case Emit(value):
+                        yield value
+            except Exception as error:
+                result = error
+    yield step
+
+
+def run(steps: Steps[T], backend: BaseBackend) -> T:
+    """Carry out `steps` and return their result."""
+    (done,) = [item for item in drive(steps, backend) if isinstance(item, Done)]
+    return done.value
+
+
+async def arun(steps: Steps[T], backend: BaseBackend) -> T:
+    """The async twin of `run`."""
+    (done,) = [item async for item in adrive(steps, backend) if isinstance(item, Done)]
+    return done.value

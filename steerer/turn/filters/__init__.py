@@ -1,0 +1,1 @@
+"""The way from the bot's text to the user's."""

@@ -1,0 +1,213 @@
+"""The one turn that every interface runs.
+
+message -> tact -> policy -> backend -> judge (again?) -> filters -> reply
+"""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from steerer.turn.filters.chain import Filter, FilterChain, shown
+from steerer.turn.filters.echo import EchoFilter
+from steerer.turn.filters.opening import OpeningFilter
+from steerer.turn.filters.safety import SafetyFilter
+from steerer.turn.filters.tag import Tag, TagFilter
+from steerer.turn.output import FILTERED, Output
+from steerer.turn.skipping import reason_to_skip
+from steerer.turn.steps import Ask, Score, Steps, Wait, Work
+from steerer.types.conditions import AUTO
+from steerer.types.errors import PolicyError, SteererError, cause
+from steerer.types.messages import Prompt, newest_text
+from steerer.types.protocols import Policy, Tact, Verdict
+from steerer.types.reply import Completion, Reply, Skip, Usage
+from steerer.types.request import Request
+
+if TYPE_CHECKING:
+    from steerer.guards.safety import Safety
+    from steerer.judges.panel import Panel
+
+logger = logging.getLogger(__name__)
+
+
+class _Attempt(NamedTuple):
+    will_do: bool
+    verdict: Verdict | None
+    request: Request
+    completion: Completion
+
+    def rank(self) -> tuple[bool, bool, float]:
+        verdict = self.verdict or Verdict(-math.inf, False)
+        return self.will_do, verdict.expressed, verdict.score
+
+
+@dataclass(frozen=True)
+class Turn:
+    """The parts that a turn uses. It holds no state, so one serves any number of calls."""
+
+    policy: Policy
+    panel: Panel | None
+    tact: Tact | None
+    fitting_emotion: Callable[[str], str | None]
+    """What `emotion="auto"` chooses for a message."""
+    safety: Safety | None
+    tag: Tag | None
+    attempts: int
+    prefill: Mapping[str, object] | None
+    """The options with which the bot continues a begun reply; None if it cannot."""
+    repeatable: bool
+    """False if a call has side effects, so that no guard may make it again."""
+    live: bool
+    """False if the backend answers in one piece, even for a stream."""
+    trusted: bool = True
+    """False if the condition is a sender's free text, which must stay out of the system message."""
+
+    def steps(
+        self, request: Request, *, stream: bool = False, skipped: str | None = None
+    ) -> Steps[Reply]:
+        """Answer `request`, which has no prompt yet, and emit each `Release` of the reply.
+
+        `skipped` is the caller's own reason to add no prompt.
+        """
+        if self.tag:
+            untagged = self.tag.removed(request.conversation, str(request.condition))
+            request = replace(request, conversation=untagged)
+        request, skipped = yield from self.decide(request, reason_to_skip(request) or skipped)
+        if self.panel:
+            self.panel.check(request.condition)
+        call = request if skipped else (yield from self._prompted(request, 0))
+        skipped = skipped or (None if call.prompt else Skip.NO_PROMPT)
+
+        again = self.repeatable and not skipped
+        if again and self.attempts > 1:
+            output, reply = yield from self._best(request, call)
+        else:
+            output, reply = yield from self._once(call, skipped, stream, again)
+        if reply.blocked and again and not (output.spoken or reply.tool_calls):
+            call, spent = replace(request, attempt=self.attempts), reply.usage
+            output, reply = yield from self._once(call, Skip.UNSAFE, stream, again=False)
+            reply = replace(reply, usage=_total([spent, reply.usage]))
+        yield from output.flush()
+        return reply
+
+    def filters(self, request: Request) -> list[Filter]:
+        """The way out for one choice of the reply to `request`, in order."""
+        filters = _own_words(request)
+        if self.safety:
+            filters.append(SafetyFilter(self.safety))
+        if self.tag and request.condition:
+            filters.append(TagFilter(self.tag, str(request.condition)))
+        return filters
+
+    def decide(self, request: Request, skipped: str | None) -> Steps[tuple[Request, str | None]]:
+        """Read the user: give the request with its emotion chosen, and any reason not to steer."""
+        if self.tact and not skipped:
+            skipped = yield Work(partial(self.tact, request.conversation))
+        if request.condition.emotion == AUTO:
+            text, emotion = newest_text(request.conversation), None
+            if not skipped:
+                emotion = yield Work(partial(self.fitting_emotion, text))
+            request = replace(request, condition=replace(request.condition, emotion=emotion))
+            skipped = skipped or (None if request.condition else Skip.NEUTRAL)
+        return request, skipped
+
+    def _prompted(self, request: Request, attempt: int) -> Steps[Request]:
+        """The call for one attempt. An opening is begun for the bot if it can be, else dictated."""
+        asked = request.condition, request.conversation, attempt
+        submit = getattr(self.policy, "submit", None)
+        prompt = (yield Wait(submit(*asked))) if submit else self.policy.prompt(*asked)
+        if not isinstance(prompt, Prompt):
+            raise PolicyError(f"a policy must return a Prompt, not {type(prompt).__name__}")
+        options = request.options
+        if prompt.opening:
+            prompt = replace(prompt, opening=prompt.opening.strip())
+            # A reply that has begun can no longer be a tool call.
+            tools = options.get("tools") or options.get("functions")
+            if self.prefill is None or tools or request.conversation[-1]["role"] != "user":
+                prompt = prompt.dictated()
+            elif prompt.opening:
+                options = {**options, **self.prefill}
+        if not self.trusted:
+            prompt = Prompt(before=prompt.system) + replace(prompt, system="")
+        return replace(request, prompt=prompt, options=options, attempt=attempt)
+
+    def _once(
+        self, call: Request, skipped: str | None, stream: bool, again: bool
+    ) -> Steps[tuple[Output, Reply]]:
+        """One call, through the filters. `again` says whether another may take its place."""
+        output = Output(call, skipped, self.filters)
+        if stream and self.live:
+            reply, text = yield from output.stream(tentative=again and self.safety is not None)
+        else:
+            completion = yield Ask(call, skipped)
+            reply, text = (yield from output.whole(completion)), completion.text
+        wanted = self.panel and (self.panel.own or reply.steered)
+        if wanted and call.condition and text and reply.finish_reason != FILTERED:
+            reply = _scored(reply, (yield from self._verdict(call, text))[0])
+        return output, reply
+
+    def _best(self, request: Request, call: Request) -> Steps[tuple[Output, Reply]]:
+        """Ask with one prompt after another until a reply will do, and count every call."""
+        assert self.panel
+        tried: list[_Attempt] = []
+        for attempt in range(self.attempts):
+            if attempt:
+                fresh = yield from self._prompted(request, attempt)
+                call = fresh if fresh.prompt else replace(call, attempt=attempt)
+            try:
+                answer: Completion = yield Ask(call)
+            except SteererError:
+                if not tried:
+                    raise
+                break
+            verdict, will_do = None, bool(answer.tool_calls)  # the bot may have acted on one
+            if answer.text and not (will_do or answer.skipped or answer.finish_reason == FILTERED):
+                verdict, text = yield from self._verdict(call, answer.text)
+            if verdict:
+                case = call.condition, verdict, text, newest_text(call.conversation)
+                will_do = yield Work(partial(self.panel.will_do, *case))
+            tried.append(_Attempt(will_do, verdict, call, answer))
+            if will_do or not verdict:
+                break
+        best = max(tried, key=_Attempt.rank)
+        usage = _total(attempt.completion.usage for attempt in tried)
+        output = Output(best.request, None, self.filters)
+        reply = yield from output.whole(replace(best.completion, usage=usage))
+        return output, _scored(reply, best.verdict)
+
+    def _verdict(self, call: Request, text: str) -> Steps[tuple[Verdict | None, str]]:
+        """The verdict on every part, and the text that was judged. A judge's failure gives none."""
+        assert self.panel
+        text = shown((yield from FilterChain(_own_words(call)).feed(text, final=True)))
+        message, parts = newest_text(call.conversation), []
+        try:
+            for judge in self.panel.parts(call.condition):
+                (verdict,) = yield Score(judge, [text], [message])
+                parts.append(verdict)
+            return Verdict.of_all(parts), text
+        except Exception as error:
+            logger.warning("A reply goes out unscored: %s", cause(error))
+            return None, text
+
+
+def _own_words(request: Request) -> list[Filter]:
+    """The filters that leave what the bot said to the user, which is also what a judge reads."""
+    filters: list[Filter] = [EchoFilter(request.prompt)] if request.prompt else []
+    if request.prompt.opening:
+        filters.append(OpeningFilter(request.prompt.opening))
+    return filters
+
+
+def _scored(reply: Reply, verdict: Verdict | None) -> Reply:
+    if verdict is None or reply.finish_reason == FILTERED:
+        return reply
+    return replace(reply, score=verdict.score)
+
+
+def _total(usages: Iterable[Usage | None]) -> Usage | None:
+    known = [usage for usage in usages if usage]
+    return sum(known, Usage()) if known else None

@@ -1,0 +1,1 @@
+"""What every layer speaks of: messages, conditions, requests, replies, protocols and errors."""

@@ -1,0 +1,75 @@
+"""The three things that can be swapped: a backend, a policy and a judge."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+from steerer.types.conditions import Condition
+from steerer.types.messages import Message, Prompt
+from steerer.types.reply import Completion
+from steerer.types.request import Request
+
+
+@runtime_checkable
+class Backend(Protocol):
+    """A bot. `steerer.BaseBackend` lists what else one may offer, such as streams and batches."""
+
+    def complete(self, request: Request) -> Completion | str | Awaitable[Completion | str]:
+        """Answer one request. It may be `async`."""
+
+
+@runtime_checkable
+class Policy(Protocol):
+    """Chooses the prompt.
+
+    A policy may also have `system_prompt(condition) -> str`: a form that works from the system
+    message alone, for servers that store the user's turns. One that is slow may have `submit`,
+    which takes what `prompt` takes and returns a `concurrent.futures.Future` of its result.
+    """
+
+    def prompt(self, condition: Condition, messages: Sequence[Message], attempt: int) -> Prompt:
+        """The prompt for the newest turn. Its `system` part must depend on the condition alone."""
+
+
+@dataclass(frozen=True)
+class FixedPolicy:
+    """A policy for a prompt that is chosen already."""
+
+    chosen: Prompt
+
+    def prompt(self, condition: Condition, messages: Sequence[Message], attempt: int) -> Prompt:
+        """That prompt."""
+        return self.chosen
+
+
+@runtime_checkable
+class Judge(Protocol):
+    """Says how far replies express a label."""
+
+    def score(self, label: str, replies: Sequence[str], messages: Sequence[str]) -> Verdicts:
+        """One verdict for each reply; `messages` are what the replies answer. It may be `async`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """A judge's view of one reply."""
+
+    score: float
+    expressed: bool
+    top: str | None = None
+    """The label that fits best, for judges that choose among several."""
+
+    @classmethod
+    def of_all(cls, parts: Sequence[Verdict]) -> Verdict:
+        """A reply is as good as its weakest part."""
+        return cls(min(v.score for v in parts), all(v.expressed for v in parts), parts[0].top)
+
+
+Verdicts = Sequence[Verdict] | Awaitable[Sequence[Verdict]]
+BackendLike = str | Backend | Callable[..., str | Awaitable[str]]
+PolicyLike = str | os.PathLike[str] | Policy
+Tact = Callable[[Sequence[Message]], str | None]
+"""Gives the reason to leave a conversation unsteered, or None."""

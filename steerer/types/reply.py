@@ -1,0 +1,110 @@
+"""What a bot answered, and what the caller gets."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field, fields
+from enum import StrEnum, auto
+from typing import Any
+
+from steerer.types.errors import SteererError
+from steerer.types.request import Request
+
+
+class Skip(StrEnum):
+    """Why a reply was not steered. The user's own tact function or backend may give other words."""
+
+    NO_CONDITION = auto()
+    NO_PROMPT = auto()
+    STRUCTURED_OUTPUT = auto()
+    FORCED_TOOL_CALL = auto()
+    # The guards
+    TACT = auto()
+    TACT_SELF_HARM = auto()
+    TACT_EMERGENCY = auto()
+    TACT_ABUSE = auto()
+    TACT_DEATH = auto()
+    NEUTRAL = auto()
+    UNSAFE = auto()
+    # The proxy
+    STORED_PROMPT = auto()
+    UNKNOWN_SHAPE = auto()
+    # Rewording and Rasa
+    BACKEND_FAILED = auto()
+    BAD_NEWS = auto()
+    UNCLEAR_NEWS = auto()
+    FACT_CHECK = auto()
+    NOT_ENGLISH = auto()
+    NOT_PROSE = auto()
+    TOO_LONG = auto()
+    NO_TEXT = auto()
+    OPTED_OUT = auto()
+    COMMAND = auto()
+    BOT_DID_NOT_STEER = auto()
+
+    __repr__ = str.__repr__
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Tokens spent, as the backend counted them."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(
+            self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens
+        )
+
+
+@dataclass(frozen=True)
+class Completion:
+    """A backend's answer."""
+
+    text: str
+    finish_reason: str | None = "stop"
+    usage: Usage | None = None
+    tool_calls: tuple[dict[str, Any], ...] = ()
+    alternatives: tuple[str, ...] = ()
+    """The other choices, where the call asked for `n` of them."""
+    skipped: str | None = None
+    """Why no steering took place. A backend sets it when it could not use the prompt."""
+    raw: Any = field(default=None, repr=False, compare=False)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Reply(Completion):
+    """The bot's answer, with what steerer did to get it."""
+
+    prompt: str | None = None
+    emotion: str | None = None
+    """The emotion that was steered toward: with `emotion="auto"`, the one that was chosen."""
+    blocked: bool = False
+    score: float | None = None
+    request: Request | None = field(default=None, repr=False, compare=False)
+    """The call that gave this reply."""
+
+    @property
+    def steered(self) -> bool:
+        """Whether a prompt reached the bot. If not, `skipped` says why."""
+        return self.skipped is None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every field but `raw` and `request`, ready for JSON."""
+        values = {f.name: getattr(self, f.name) for f in fields(self) if f.repr}
+        return {**values, "usage": self.usage and asdict(self.usage), "steered": self.steered}
+
+
+Piece = str | Completion
+"""What a stream yields: text, and at the end, optionally, the whole completion."""
+Outcome = Completion | SteererError
+
+
+def unwrap(outcome: Outcome) -> Completion:
+    """The completion, or else its error, raised."""
+    if isinstance(outcome, SteererError):
+        raise outcome
+    return outcome

@@ -1,0 +1,1 @@
+"""Chat APIs over HTTP: the three wire formats, their errors, and who may call a server."""

@@ -1,0 +1,114 @@
+"""Anthropic's Messages."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Mapping
+from dataclasses import replace
+from itertools import takewhile
+from typing import Any
+
+from steerer.types.messages import Message, text_of, with_prompt
+from steerer.types.reply import Skip
+from steerer.types.request import Request
+from steerer.wire.base import Reading, Slot, WireReply, WireRequest, system_message, with_system
+from steerer.wire.codec import Json, field, objects
+from steerer.wire.errors import Refusal
+
+_REASONS = {"max_tokens": "length", "tool_use": "tool_calls", "refusal": "content_filter"}
+
+
+class AnthropicRequest(WireRequest):
+    """The system text is a field, and a tool's results come back as a user's message."""
+
+    path = "/messages"
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        shape = field(self.body, "output_config").get("format") or self.body.get("output_format")
+        return self.body | {"response_format": shape}
+
+    def reply(self) -> AnthropicReply:
+        return AnthropicReply()
+
+    def _conversation(self) -> Any:
+        messages = self.body.get("messages")
+        if not isinstance(messages, list):
+            return None
+        return system_message(self.body.get("system")) + [_without_results(m) for m in messages]
+
+    def _reason_to_skip(self) -> str | None:
+        last = self.conversation[-1] if self.conversation else {}
+        begun = last.get("role") == "assistant" and text_of(last).lstrip().startswith(("{", "["))
+        return Skip.STRUCTURED_OUTPUT if begun else None
+
+    def _changes(self, request: Request) -> Json:
+        system, prompt = self.body.get("system"), request.prompt
+        turns = with_prompt(request.conversation[bool(system) :], replace(prompt, system=""))
+        changes: Json = {"messages": list(map(_with_results, turns, self.body["messages"]))}
+        return changes | ({"system": with_system(system, prompt)} if prompt.system else {})
+
+
+def _results(message: object) -> list[Json]:
+    content = message.get("content") if isinstance(message, dict) else None
+    return list(takewhile(lambda block: block.get("type") == "tool_result", objects(content)))
+
+
+def _without_results(message: Any) -> Any:
+    """What the user said. Results stay out of the prompt's way, since they must come first."""
+    if not (results := _results(message)):
+        return message
+    said = message["content"][len(results) :]
+    return {**message, "role": "user" if said else "tool", "content": said}
+
+
+def _with_results(message: Message, original: Json) -> Message:
+    results = _results(original)
+    return {**original, "content": [*results, *message["content"]]} if results else message
+
+
+class AnthropicReply(WireReply):
+    """Text is in numbered blocks, each of which a stream opens and closes."""
+
+    def read_whole(self, data: Json) -> Reading:
+        reading = Reading(finishes={0: _reason(data)}, usage=field(data, "usage"))
+        for block in objects(data.get("content")):
+            _read_block(block, reading)
+        return reading
+
+    def read_event(self, data: Json) -> Reading:
+        reading, delta = Reading(), field(data, "delta")
+        match data.get("type"):
+            case "content_block_delta" if delta.get("type") == "text_delta":
+                reading.add(Slot(0, delta, "text", divisible=True))
+            case "content_block_start":
+                _read_block(field(data, "content_block"), reading)
+            case "content_block_stop":
+                reading.closes = [0]
+            case "message_start":
+                reading.usage = field(data.get("message"), "usage")
+            case "message_delta":
+                reading.finishes, reading.usage = {0: _reason(delta)}, field(data, "usage")
+            case "message_stop":
+                reading.last = True
+        return reading
+
+    def say(self, like: Json, choice: int, text: str) -> Json:
+        return like | {"delta": {"type": "text_delta", "text": text}}
+
+    def mark_filtered(self, data: Json, choices: Container[int]) -> None:
+        if "stop_reason" in (holder := field(data, "delta") or data):
+            holder |= {"stop_reason": "refusal", "stop_sequence": None}
+
+    def error(self, refusal: Refusal) -> Json:
+        return refusal.body(anthropic=True)
+
+
+def _reason(holder: Json) -> str | None:
+    return _REASONS.get(str(holder["stop_reason"]), "stop") if holder.get("stop_reason") else None
+
+
+def _read_block(block: Json, reading: Reading) -> None:
+    if block.get("type") == "text":
+        reading.add(Slot(0, block, "text"))
+    elif str(block.get("type")).endswith("tool_use"):
+        reading.tool_calls.append((0, block))
