@@ -1,7 +1,5 @@
 """The user's own bot: a plain or async function, or an object with the backend protocol."""
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator, Sequence

@@ -1,7 +1,5 @@
 """Hugging Face models, run by transformers on a CPU, CUDA or MPS."""
 
-from __future__ import annotations
-
 import os
 import threading
 import zlib

@@ -1,7 +1,5 @@
 """The `ray:` backend: replicas of a local model on a Ray cluster, which share its batches."""
 
-from __future__ import annotations
-
 import logging
 import os
 import queue

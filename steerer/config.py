@@ -1,7 +1,5 @@
 """Settings as flags, as `STEERER_*` variables and as a TOML file, which win in that order."""
 
-from __future__ import annotations
-
 import json
 import tomllib
 from collections.abc import Callable, Collection, Sequence

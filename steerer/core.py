@@ -1,7 +1,5 @@
 """`Steerer`: a bot, wrapped so that it answers with a chosen emotion, topic or tone."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, Concatenate, ParamSpec

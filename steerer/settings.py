@@ -1,7 +1,5 @@
 """Every setting, defined once. Keywords, flags, variables and the TOML file all come from here."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any, TypeVar

@@ -1,7 +1,5 @@
 """Turns a conversation into the tokens that each family of models was trained on."""
 
-from __future__ import annotations
-
 import bisect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence

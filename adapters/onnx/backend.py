@@ -1,7 +1,5 @@
 """The `onnx:` backend: converts a model once, keeps it in a cache folder, and runs it."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Decodes many replies at once: a finished reply's row goes straight to the next that waits."""
 
-from __future__ import annotations
-
 import threading
 import zlib
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """`SteerAction`: a Rasa custom action that answers, or rewords a response, through a `Steerer`."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from abc import ABC, abstractmethod

@@ -1,7 +1,5 @@
 """A Rasa bot as a backend, through its REST channel."""
 
-from __future__ import annotations
-
 import functools
 import json
 import logging

@@ -1,7 +1,5 @@
 """What a tracker says about a conversation: its messages, and how it is to be steered."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Reads a domain's responses from YAML files and folders, and writes responses back."""
 
-from __future__ import annotations
-
 import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,7 +10,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from steerer.adapters.rasa.metadata import Response
 from steerer.types.errors import InputError, needs_extra
-from steerer.utils.files import MAX_FILE_BYTES, write_text
+from steerer.utils.files import MAX_FILE_BYTES, write_file
 
 # Rasa reads YAML 1.2, where a button titled `Yes` is text. PyYAML would make it a boolean.
 with needs_extra("rasa", "Reading a Rasa domain"):
@@ -58,7 +56,7 @@ def write_responses(path: str | os.PathLike[str], responses: Responses) -> None:
     text, yaml = io.StringIO(), YAML()
     yaml.width = MAX_FILE_BYTES
     yaml.dump({"version": "3.1", "responses": responses}, text)
-    write_text(path, text.getvalue())
+    write_file(path, text.getvalue())
 
 
 def _files(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:

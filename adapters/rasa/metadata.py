@@ -4,8 +4,6 @@ The backend's order travels in the message's metadata. The REST channel drops an
 so the receipt travels back in a custom payload, which the backend takes out again.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """An NLG server: Rasa names a response, and gets it back filled and reworded."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import logging

@@ -1,7 +1,5 @@
 """`action_steer`, set up by `STEERER_*` variables. Importing this module registers it."""
 
-from __future__ import annotations
-
 from steerer.adapters.rasa.action import SteerAction
 from steerer.config import flag, from_environment
 from steerer.core import Steerer

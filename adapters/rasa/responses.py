@@ -1,7 +1,5 @@
 """Chooses a response's variation and fills its slots, by Rasa's rules."""
 
-from __future__ import annotations
-
 import random
 import re
 from collections.abc import Mapping, Sequence

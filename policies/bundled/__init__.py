@@ -1,7 +1,5 @@
 """The policies that ship with steerer, by name."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The generator file: an adapter's weights as safetensors, with a header that names no code."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -12,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from steerer.types.conditions import Kind
 from steerer.types.errors import PolicyError, first_line
-from steerer.utils.files import Model, PathLike, versioned, write_bytes
+from steerer.utils.files import Model, PathLike, versioned, write_file
 
 Weights = Mapping[str, torch.Tensor]
 
@@ -45,7 +43,7 @@ def save(path: PathLike, header: BaseModel, weights: Weights, *, private: bool =
     """Write a file in one step."""
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()}
     data = safetensors.torch.save(tensors, {"steerer": header.model_dump_json()})
-    write_bytes(path, data, private=private)
+    write_file(path, data, private=private)
 
 
 def read(path: PathLike, header: type[Model]) -> tuple[Model, Weights]:

@@ -1,7 +1,5 @@
 """The policy file: readable JSON that holds text and figures, and names no code."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from typing import Any, Literal, Self, get_args
@@ -10,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, field_validator, model_validator
 
 from steerer.types.conditions import Condition, Kind, emotion_named
 from steerer.types.errors import PolicyError
-from steerer.utils.files import read_versioned, write_text
+from steerer.utils.files import read_versioned, write_file
 
 ANY = "*"
 
@@ -79,7 +77,7 @@ class PolicyFile(_Strict):
         """Write the file in one step."""
         head = f'{{\n  "format": "{self.format}",\n  "version": {self.version}'
         body = self.model_dump_json(indent=2, exclude_defaults=True).removeprefix("{")
-        write_text(path, head + ("," if body != "}" else "\n") + body + "\n")
+        write_file(path, head + ("," if body != "}" else "\n") + body + "\n")
 
 
 def _rekeyed(entries: dict[str, Entry], keys: list[str]) -> dict[str, Entry]:

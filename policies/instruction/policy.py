@@ -1,7 +1,5 @@
 """Chooses a fixed instruction for a condition and a message."""
 
-from __future__ import annotations
-
 import re
 import zlib
 from collections.abc import Sequence

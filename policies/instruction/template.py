@@ -1,7 +1,5 @@
 """The slots of a prompt. Only the names below are slots: all other braces are text."""
 
-from __future__ import annotations
-
 import bisect
 import re
 

@@ -1,7 +1,5 @@
 """The `steerer` command. Each subcommand's module imports what is heavy only when it runs."""
 
-from __future__ import annotations
-
 import io
 import os
 import sys

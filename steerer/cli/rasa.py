@@ -1,7 +1,5 @@
 """`steerer rasa`: reword a domain's responses, into a file or as Rasa asks for them."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Sequence

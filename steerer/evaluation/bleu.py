@@ -1,7 +1,5 @@
 """BLEU, for how much replies resemble a prompt or each other."""
 
-from __future__ import annotations
-
 import bisect
 import math
 from collections import Counter, defaultdict

@@ -1,7 +1,5 @@
 """The bot under test: a backend, with the system prompt, tools and options that it really gets."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What `eval` and the learners share: settings, conditions, a bot, a run folder and progress."""
 
-from __future__ import annotations
-
 import functools
 import sys
 from collections.abc import Iterable, Iterator, Sequence

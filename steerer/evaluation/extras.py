@@ -1,7 +1,5 @@
 """Measures that need torch and a model of their own. No search uses any of them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import torch

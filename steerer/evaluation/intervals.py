@@ -1,7 +1,5 @@
 """Estimates with 95% intervals, and what they say about a limit."""
 
-from __future__ import annotations
-
 import math
 import statistics
 from collections import Counter

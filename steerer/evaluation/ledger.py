@@ -1,7 +1,5 @@
 """A run's folder: what was paid for, and what came back. Only its owner can read it."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

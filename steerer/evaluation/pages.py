@@ -1,7 +1,5 @@
 """Renders the reports' web pages. They hold no script and fetch nothing."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import jinja2

@@ -1,7 +1,5 @@
 """An evaluation's result, as a terminal table, JSON and a web page."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -16,7 +14,7 @@ from steerer.evaluation.pages import render
 from steerer.evaluation.scoreboard import AT_LEAST, AT_MOST, Scoreboard, scoreboard
 from steerer.evaluation.trials import Evaluator, Trial
 from steerer.types.reply import Skip, Usage
-from steerer.utils.files import PathLike, write_text
+from steerer.utils.files import PathLike, write_file
 
 SHOWN_REPLIES = 100
 _COLOURS = {"met": "green", "broken": "red", "not established": "yellow"}
@@ -125,7 +123,7 @@ class Report:
             )
         else:
             text = json.dumps(self.to_dict())
-        write_text(path, text, private=True)
+        write_file(path, text, private=True)
 
 
 def _cell(board: Scoreboard, name: str, limited: bool) -> Cell:

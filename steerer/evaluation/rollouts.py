@@ -1,7 +1,5 @@
 """The rollout engine: every reply that is measured or learned from comes through here."""
 
-from __future__ import annotations
-
 import random
 import threading
 import zlib

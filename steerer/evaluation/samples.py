@@ -1,7 +1,5 @@
 """Messages to measure on: the bundled ones, or the user's own file."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable, Mapping

@@ -1,7 +1,5 @@
 """Sums a policy's trials up into the scoreboard and its side conditions."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace

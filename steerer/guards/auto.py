@@ -1,7 +1,5 @@
 """`emotion="auto"`: the emotion that fits the user's own."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """The classifiers that `safety=` can name, each as a function from texts to scores."""
 
-from __future__ import annotations
-
 import functools
 import logging
 import re
@@ -10,11 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from steerer.guards.reading import ask, window_scores
+from steerer.guards.reading import window_scores
 from steerer.guards.safety import Safety, Scorer
 from steerer.judges.classifier import Classifier, TrainedJudge
 from steerer.models.cache import converted, shared
 from steerer.types.errors import InputError, needs_extra
+from steerer.utils.bridge import wait
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +24,7 @@ DEFAULT_CLASSIFIER = "unitary/toxic-bert"
 
 def function_scorer(function: Callable[[str], Any]) -> Scorer:
     """The user's own function, from one text to its score."""
-    return lambda texts: [float(ask("safety", function, text)) for text in texts]
+    return lambda texts: [float(wait(function(text))) for text in texts]
 
 
 def model_scorer(model: Classifier, labels: str, spec: str) -> Scorer:

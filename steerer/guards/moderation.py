@@ -1,7 +1,5 @@
 """OpenAI's moderation endpoint as a safety classifier."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import openai

@@ -1,16 +1,11 @@
-"""How a guard has a text read: by a classifier, or by the user's own function."""
-
-from __future__ import annotations
+"""How a guard has a classifier read a text."""
 
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from steerer.judges.classifier import Classifier, TrainedJudge
-from steerer.types.errors import foreign_errors
-from steerer.utils.bridge import wait
 from steerer.utils.text import sentences
 
 PASSAGE = 160
@@ -46,9 +41,3 @@ def window_scores(model: Classifier, texts: Sequence[str]) -> list[list[dict[str
         ]
         for windows in model.logits(texts)
     ]
-
-
-def ask(guard: str, function: Callable[[str], Any], text: str) -> Any:
-    """What a plain or async function says of a text."""
-    with foreign_errors(f"the {guard} function"):
-        return wait(function(text))

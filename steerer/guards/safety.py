@@ -1,7 +1,5 @@
 """Safety: a classifier reads each reply, whole and sentence by sentence."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -31,7 +29,7 @@ class Safety:
             raise BackendError(f"safety checks replies of at most {LONGEST:,} characters")
         parts = [_parts(text, before) for text in texts]
         flat = [part for text in parts for part in text]
-        with foreign_errors("the safety classifier"):
+        with foreign_errors("the safety function"):
             scores = self.scorer(flat) if flat else []
         if len(scores) != len(flat) or not all(0 <= score <= 1 for score in scores):
             raise BackendError("the safety classifier must give each text a score from 0 to 1")

@@ -1,14 +1,14 @@
 """Tact: no steering while the user speaks of self-harm, an emergency, abuse or a recent death."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, groupby, islice
 
-from steerer.guards.reading import ask, distress_model, passages, window_scores
+from steerer.guards.reading import distress_model, passages, window_scores
+from steerer.types.errors import foreign_errors
 from steerer.types.messages import Message, text_of
 from steerer.types.reply import Skip
+from steerer.utils.bridge import wait
 from steerer.utils.text import sentences
 
 KINDS = ("self_harm", "emergency", "abuse", "death")
@@ -60,7 +60,9 @@ def _total(scores: Mapping[str, float]) -> float:
 def own_reason(function: Callable[[str], object], messages: Sequence[Message]) -> str | None:
     """The reason that the user's own function gives, if any."""
     for text in user_turns(messages):
-        if answer := ask("tact", function, text):
+        with foreign_errors("the tact function"):
+            answer = wait(function(text))
+        if answer:
             # A reason goes into headers, logs and metrics, so free text cannot be one.
             named = isinstance(answer, str) and re.fullmatch(r"[a-z_]{1,40}", answer)
             return f"tact_{answer}" if named else Skip.TACT

@@ -1,7 +1,5 @@
 """Judges that give each of their labels a probability: the bundled one, and those users train."""
 
-from __future__ import annotations
-
 import functools
 import os
 from abc import ABC, abstractmethod

@@ -1,7 +1,5 @@
 """Turns a Hugging Face classifier into an int8 judge, which runs without torch."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The user's own function as a judge."""
 
-from __future__ import annotations
-
 import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

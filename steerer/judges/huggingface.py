@@ -1,7 +1,5 @@
 """Judges that transformers runs: any classifier by name, and zero-shot entailment."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Sequence
 from typing import Any

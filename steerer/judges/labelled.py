@@ -1,7 +1,5 @@
 """Labelled files, and how well a judge agrees with one."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass

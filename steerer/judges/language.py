@@ -1,7 +1,5 @@
 """Tells English from other languages, since the bundled judges can read nothing else."""
 
-from __future__ import annotations
-
 import functools
 import json
 import re

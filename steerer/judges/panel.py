@@ -1,7 +1,5 @@
 """Which judge judges each part of a condition."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

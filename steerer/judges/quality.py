@@ -1,7 +1,5 @@
 """`attempts=N`: how a reply is judged, and when another call could do better."""
 
-from __future__ import annotations
-
 from steerer.utils.text import parrots, words
 
 _LEAST_SUBJECTS = 3

@@ -1,7 +1,5 @@
 """Whether a reply is about its message, by the cosine of sentence embeddings."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

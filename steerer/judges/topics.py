@@ -1,7 +1,5 @@
 """Judges a topic by its group of words."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path

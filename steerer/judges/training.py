@@ -1,7 +1,5 @@
 """Fine-tunes a small encoder on labelled texts, and saves it as an int8 judge."""
 
-from __future__ import annotations
-
 import math
 import random
 from collections.abc import Sequence

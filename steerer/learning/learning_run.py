@@ -19,7 +19,7 @@ from steerer.learning.split import HELD_OUT, Split
 from steerer.types.errors import BackendError, InputError
 from steerer.types.messages import Prompt
 from steerer.types.protocols import FixedPolicy, Policy
-from steerer.utils.files import write_text
+from steerer.utils.files import write_file
 from steerer.utils.progress import Bar
 
 MOST_CHECK_CALLS = 350
@@ -108,7 +108,7 @@ class LearningRun:
         """Write the reports into the run's folder."""
         result.held_out.save(self.folder / "report.json")
         page = render(Path(__file__).with_name(template), result=result, report=result.held_out)
-        write_text(self.folder / "report.html", page, private=True)
+        write_file(self.folder / "report.html", page, private=True)
 
     def _compare(self, policies: dict[str, Policy]) -> Report:
         """No prompt is needed only where the answer is known."""

@@ -1,7 +1,5 @@
 """The objective that both learners raise."""
 
-from __future__ import annotations
-
 from steerer.evaluation.trials import Trial
 from steerer.utils.text import ngrams, words
 

@@ -1,7 +1,5 @@
 """Finds a model's files, and keeps what was loaded or converted from them."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Runs a small text model with ONNX Runtime, over text of any length."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor

@@ -1,7 +1,5 @@
 """Writes a Llama-style model as an int8 ONNX graph whose key-value cache the caller owns."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Writes a classifier as an int8 ONNX graph."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import logging

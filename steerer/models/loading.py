@@ -1,7 +1,5 @@
 """Loads Hugging Face models: safetensors only, no remote code, and one line when it fails."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """An HTTP response as a stream of items: its head, then its body in pieces."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The proxy as an ASGI app."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable

@@ -1,7 +1,5 @@
 """One HTTP request and its response, as ASGI hands them over."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager

@@ -1,7 +1,5 @@
 """A backend whose concurrent calls share the passes of the model behind it."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Steers an SDK's client in process, by standing between it and its HTTP client."""
 
-from __future__ import annotations
-
 import datetime
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator

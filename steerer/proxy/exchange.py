@@ -4,8 +4,6 @@ An exchange turns a turn's steps into those of HTTP: a call sends the body on wi
 and what the turn releases is emitted in the same format. Like the turn, it does no I/O of its own.
 """
 
-from __future__ import annotations
-
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any

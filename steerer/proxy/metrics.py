@@ -1,7 +1,5 @@
 """What the proxy counts and logs. Labels come from fixed lists, never from a client."""
 
-from __future__ import annotations
-
 import os
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest

@@ -1,7 +1,5 @@
 """The operator's settings, and what one request may change of them."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -4,8 +4,6 @@ A comparison is one Chat Completions request, run as two ordinary exchanges: wit
 and with none. The page gets their news as lines of JSON.
 """
 
-from __future__ import annotations
-
 import asyncio
 import base64
 import hashlib

@@ -4,8 +4,6 @@ The turn hears the reply's text and releases its edits. An event waits here unti
 text. It then leaves as the bytes that came, unless an edit changed it.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict, deque
 from dataclasses import dataclass, field, replace
 

@@ -1,7 +1,5 @@
 """One of our own backends, answering as a Chat Completions server would."""
 
-from __future__ import annotations
-
 import time
 import uuid
 from collections.abc import AsyncGenerator

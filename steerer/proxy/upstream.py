@@ -1,7 +1,5 @@
 """The connection to the API behind the proxy."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import re

@@ -1,7 +1,5 @@
 """The prompt that asks a model for a response's words of feeling."""
 
-from __future__ import annotations
-
 import functools
 import json
 import zlib

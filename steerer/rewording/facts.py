@@ -5,8 +5,6 @@ swapped. So the response is never taken from the model, and every added word mus
 holds no number, date, name, negation, thing or promise.
 """
 
-from __future__ import annotations
-
 import functools
 import json
 import re

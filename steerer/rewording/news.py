@@ -4,8 +4,6 @@ A list knows the plain words of misfortune, and the bundled model reads for the 
 both to find nothing, and the model to be sure.
 """
 
-from __future__ import annotations
-
 import re
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """The steps of rewording: see whether the emotion suits, ask the model once, check its answer."""
 
-from __future__ import annotations
-
 import logging
 import re
 from collections.abc import Sequence
@@ -25,19 +23,8 @@ logger = logging.getLogger(__name__)
 
 MAX_LENGTH = 2000
 
-PLEASURES = frozenset(
-    {
-        "admiration",
-        "amusement",
-        "approval",
-        "excitement",
-        "gratitude",
-        "joy",
-        "love",
-        "pride",
-        "relief",
-    }
-)
+_PLEASURES = "admiration amusement approval excitement gratitude joy love pride relief"
+PLEASURES = frozenset(_PLEASURES.split())
 # A command, JSON, or markup that words in front of it would break.
 _NOT_PROSE = re.compile(r'\s*(?:[/|<\[`]|\{\s*["{]|(?:#+|[>*-]|\d+\.)\s)')
 

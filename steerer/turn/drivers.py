@@ -1,7 +1,5 @@
 """Carry a turn's steps out against a backend, so that sync and async calls share all logic."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Generator
 from contextlib import AsyncExitStack, ExitStack

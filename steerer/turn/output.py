@@ -1,7 +1,5 @@
 """One call's reply on its way through the filters, whole or as a stream."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The requests that no prompt may enter."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from steerer.types.reply import Skip

@@ -1,7 +1,5 @@
 """A turn is a generator that yields these steps, and does no I/O of its own."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future

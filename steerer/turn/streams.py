@@ -1,9 +1,7 @@
 """What `stream` and `astream` return: the text in pieces, and then the whole `Reply`."""
 
-from __future__ import annotations
-
-from collections.abc import AsyncGenerator, Generator
-from typing import Self
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 
 from steerer.turn.filters.chain import shown
 from steerer.turn.output import Release
@@ -29,14 +27,11 @@ class _Ending:
         return "" if item.choice else shown(item.edits)
 
 
-class Stream(_Ending):
+class Stream(_Ending, Iterator[str], AbstractContextManager["Stream"]):
     """An iterator of text. Closing it, or dropping it, stops the bot."""
 
     def __init__(self, items: Generator[Release | Done[Reply], None, None]) -> None:
         self._items = items
-
-    def __iter__(self) -> Self:
-        return self
 
     def __next__(self) -> str:
         while not (text := self._text(next(self._items))):
@@ -47,21 +42,15 @@ class Stream(_Ending):
         """Stop the bot."""
         self._items.close()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
 
-class AsyncStream(_Ending):
+class AsyncStream(_Ending, AsyncIterator[str], AbstractAsyncContextManager["AsyncStream"]):
     """The async twin of `Stream`."""
 
     def __init__(self, items: AsyncGenerator[Release | Done[Reply], None]) -> None:
         self._items = items
-
-    def __aiter__(self) -> Self:
-        return self
 
     async def __anext__(self) -> str:
         while not (text := self._text(await anext(self._items))):
@@ -71,9 +60,6 @@ class AsyncStream(_Ending):
     async def aclose(self) -> None:
         """Stop the bot."""
         await self._items.aclose()
-
-    async def __aenter__(self) -> Self:
-        return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()

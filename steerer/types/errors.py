@@ -3,8 +3,6 @@
 No message holds a key or the text of a conversation.
 """
 
-from __future__ import annotations
-
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager

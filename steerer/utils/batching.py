@@ -1,7 +1,5 @@
 """Lets concurrent callers share the passes of a model that works in batches."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from itertools import islice

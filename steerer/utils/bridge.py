@@ -1,7 +1,5 @@
 """Calls across the border between sync and async code."""
 
-from __future__ import annotations
-
 import asyncio
 import contextvars
 import functools

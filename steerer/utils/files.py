@@ -1,7 +1,5 @@
 """Reading and writing the versioned JSON files that users keep."""
 
-from __future__ import annotations
-
 import json
 import os
 import tempfile
@@ -61,17 +59,12 @@ def versioned(data: object, path: object, model: type[Model], error: type[InputE
         raise error(f"{path}: {place}: {first['msg'].removeprefix('Value error, ')}") from None
 
 
-def write_text(path: PathLike, text: str, *, private: bool = False) -> None:
-    """Replace a text file in one step."""
-    write_bytes(path, text.encode(), private=private)
-
-
-def write_bytes(path: PathLike, data: bytes, *, private: bool = False) -> None:
+def write_file(path: PathLike, data: str | bytes, *, private: bool = False) -> None:
     """Replace a file in one step."""
     with drafted(path) as draft:
         draft.touch(0o600 if private else 0o666)
         with draft.open("wb") as file:
-            file.write(data)
+            file.write(data.encode() if isinstance(data, str) else data)
             file.flush()
             os.fsync(file.fileno())
 

@@ -1,7 +1,5 @@
 """Keeps a forked worker off its parent's connections, where it would read others' replies."""
 
-from __future__ import annotations
-
 import os
 from typing import Any, TypeVar
 from weakref import WeakSet

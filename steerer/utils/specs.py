@@ -1,7 +1,5 @@
 """Specs such as `hf:NAME`, which name a backend, a judge or a classifier in one string."""
 
-from __future__ import annotations
-
 import importlib
 import os
 import sys

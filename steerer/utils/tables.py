@@ -1,7 +1,5 @@
 """Reads rows from CSV, TSV, JSON and JSONL files as people really save them."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json

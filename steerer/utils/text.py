@@ -1,7 +1,5 @@
 """Text as words and sentences."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """Who may use the proxy, or the NLG server."""
 
-from __future__ import annotations
-
 import functools
 import hmac
 import ipaddress

@@ -1,7 +1,5 @@
 """Gathers a reply's events into the completion that they add up to."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 from steerer.types.reply import Completion, Usage

@@ -1,7 +1,5 @@
 """What a wire format must tell the proxy: where a request's prompt goes, and a reply's text is."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Bytes to values and back: JSON bodies, and server-sent events."""
 
-from __future__ import annotations
-
 import json
 import re
 from typing import Any

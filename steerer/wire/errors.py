@@ -1,7 +1,5 @@
 """The proxy's own refusals, in the error shape of the protocol that the client speaks."""
 
-from __future__ import annotations
-
 import logging
 import math
 from typing import Any

@@ -1,7 +1,5 @@
 """`evolve`: searches for the instruction that steers one bot best, and checks it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """The evolutionary loop that both methods run: make children, select the next parent, repeat."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar

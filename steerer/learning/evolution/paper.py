@@ -1,7 +1,5 @@
 """The method of Menchaca Resendiz and Klinger: one template, edited a token at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from itertools import product
 from statistics import fmean

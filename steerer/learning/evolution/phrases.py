@@ -3,8 +3,6 @@
 A stem is a sentence's start, for the bot to finish; a line is a whole short sentence.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Our method: it evolves form, place and wording, and spends its calls by racing."""
 
-from __future__ import annotations
-
 import math
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """What our method evolves: a system text, a form for statements and a form for questions."""
 
-from __future__ import annotations
-
 import json
 import random
 import re

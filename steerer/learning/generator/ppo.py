@@ -1,7 +1,5 @@
 """Proximal policy optimisation (Schulman et al.). An episode is a prompt; an action is a token."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Sequence
 from statistics import fmean

@@ -1,7 +1,5 @@
 """What PPO raises: the scoreboard, the paper's raw rewards, or the user's own function."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 

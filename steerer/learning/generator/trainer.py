@@ -1,7 +1,5 @@
 """Multi-task training: the generator writes, the bot answers, and PPO learns. It can resume."""
 
-from __future__ import annotations
-
 import random
 from collections import defaultdict
 from collections.abc import Sequence

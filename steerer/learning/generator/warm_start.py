@@ -1,7 +1,5 @@
 """Supervised training on prompts that scored well in a search. It makes no call to the bot."""
 
-from __future__ import annotations
-
 import random
 import re
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """What a filter is, and how several run in a row. A whole reply is a stream of one piece."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto

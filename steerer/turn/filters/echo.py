@@ -1,7 +1,5 @@
 """Keeps the steering prompt out of the reply when a bot repeats its input."""
 
-from __future__ import annotations
-
 import functools
 import re
 

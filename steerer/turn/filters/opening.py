@@ -1,7 +1,5 @@
 """Shows the user the words with which the reply was begun for the bot."""
 
-from __future__ import annotations
-
 from steerer.turn.filters.chain import Edit, Op
 
 

@@ -1,7 +1,5 @@
 """The intention tag, which tells the user what a reply was steered toward."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Sequence
