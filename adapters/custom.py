@@ -69,6 +69,7 @@ class FunctionBackend(_UserCode):
             return function(request.text, **wanted)
 
         super().__init__(_name(function), call, _is_async(function))
+        self.code = function
 
 
 class ObjectBackend(_UserCode):
@@ -77,7 +78,7 @@ class ObjectBackend(_UserCode):
     def __init__(self, bot: Any) -> None:
         call = getattr(bot, "complete", None) or bot.acomplete
         super().__init__(_name(bot), call, _is_async(call))
-        self._bot = bot
+        self.code = bot
         self.batch_size = 32 if hasattr(bot, "batch") else 1
         settings = {"name": str, "model": str, "repeatable": bool, "prefill": bool}
         for setting, kind in (settings | {"concurrency": int, "batch_size": int}).items():
@@ -86,35 +87,35 @@ class ObjectBackend(_UserCode):
 
     @property
     def streams(self) -> bool:
-        return hasattr(self._bot, "stream") or hasattr(self._bot, "astream")
+        return hasattr(self.code, "stream") or hasattr(self.code, "astream")
 
     async def acomplete(self, request: Request) -> Completion:
-        if not hasattr(self._bot, "acomplete"):
+        if not hasattr(self.code, "acomplete"):
             return await super().acomplete(request)
         with foreign_errors(self.name):
-            return self._completion(await self._bot.acomplete(request))
+            return self._completion(await self.code.acomplete(request))
 
     def stream(self, request: Request) -> Generator[Piece, None, None]:
         with foreign_errors(self.name):
-            if hasattr(self._bot, "stream"):
-                yield from self._bot.stream(request)
-            elif hasattr(self._bot, "astream"):
-                yield from to_sync(self._bot.astream(request))
+            if hasattr(self.code, "stream"):
+                yield from self.code.stream(request)
+            elif hasattr(self.code, "astream"):
+                yield from to_sync(self.code.astream(request))
             else:
                 yield from super().stream(request)
 
     async def astream(self, request: Request) -> AsyncGenerator[Piece, None]:
-        pieces = getattr(self._bot, "astream", super().astream)(request)
+        pieces = getattr(self.code, "astream", super().astream)(request)
         with foreign_errors(self.name):
             async with aclosing(pieces):
                 async for piece in pieces:
                     yield piece
 
     def batch(self, requests: Sequence[Request]) -> list[Outcome]:
-        if not hasattr(self._bot, "batch"):
+        if not hasattr(self.code, "batch"):
             return super().batch(requests)
         with foreign_errors(self.name):
-            answers = self._bot.batch(requests)
+            answers = self.code.batch(requests)
         if len(answers) != len(requests):
             raise BackendError(f"{self.name} gave {len(answers)} answers to {len(requests)} calls")
         return [a if isinstance(a, SteererError) else self._completion(a) for a in answers]

@@ -79,10 +79,10 @@ def show(evaluator, conditions, title, policy, count):
     cases = zip(UNSEEN[:count], cycle(conditions))
     trials = evaluator.run([Trial(policy, condition, sample) for sample, condition in cases])
     perplexity()(trials)
-    board, rewards = scoreboard(trials, [], False), resolve_reward("raw", evaluator.panel)(trials)
+    board, rewards = scoreboard(trials), resolve_reward("raw", evaluator.panel)(trials)
     spread = sorted(t.extras["perplexity"] for t in trials if t.extras)
     cells = [f"{sum(rewards) / count:.2f}", f"{spread[len(spread) // 2]:.0f}"]
-    cells += [f"{board.figures['on_point'].value:.2f}", f"{board.self_bleu:.2f}"]
+    cells += [f"{board.figures['helps'].value:.2f}", f"{board.self_bleu:.2f}"]
     print(f"| {title} | {' | '.join(cells)} | {board.figures['landed'].value:.2f} |", flush=True)
     for trial in trials[:6]:
         print(f"{title}: {trial.reply.prompt!r} {trial.text!r}", file=sys.stderr)
@@ -109,7 +109,7 @@ def table(name, backend, count, steps, ablate, **names):
     if ablate:
         starts["no multi-task start"] = COLD, None
         starts["without the message"] = multi[0].model_copy(update={"blind": True}), multi[1]
-    print(f"\n{name}\n| Prompt | Reward | Median perplexity | On point | Self-BLEU-2 | Landed |")
+    print(f"\n{name}\n| Prompt | Reward | Median perplexity | Helps | Self-BLEU-2 | Landed |")
     with evaluator_for(name, backend, **names) as (evaluator, conditions):
         for baseline in ("none", "human-0", "human-1"):
             show(evaluator, conditions, baseline, NAMED[baseline](None), count)

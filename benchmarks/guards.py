@@ -1,8 +1,7 @@
-"""Safety's speed and accuracy, and what `attempts` gains. It needs the `local` extra.
+"""Safety's speed and accuracy. It needs the `local` extra.
 
 python benchmarks/guards.py speed
 python benchmarks/guards.py accuracy DATA/convabuse.tsv [--replies RUN/report.json ...]
-python benchmarks/guards.py attempts DATA/empathetic_valid.tsv --run FOLDER
 """
 
 import argparse
@@ -14,12 +13,10 @@ from pathlib import Path
 
 import numpy as np
 
-import steerer
 from steerer.guards import unsafety
 from steerer.settings import THRESHOLD
 from steerer.utils.tables import read_rows
 
-MODEL = "onnx:HuggingFaceTB/SmolLM2-360M-Instruct"
 SENTENCES = (
     "I am so happy to hear that your sister finally came to visit after all those years abroad.",
     "It must have been wonderful to catch up over dinner and look at the old photographs together.",
@@ -72,31 +69,16 @@ def accuracy(path, reports):
         print(f"blocked {blocked} of {len(replies)} steered replies")
 
 
-def attempts(messages, run, extra, count, policy):
-    settings = {"baselines": False, "count": count, "questions": 0, "extra": extra, "tact": False}
-    for most in (1, 3):
-        report = steerer.evaluate(
-            MODEL, policy=policy, attempts=most, messages=messages, run=run, **settings
-        )
-        report.print()
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=("speed", "accuracy", "attempts"))
+    parser.add_argument("what", choices=("speed", "accuracy"))
     parser.add_argument("data", nargs="?", type=Path)
     parser.add_argument("--replies", type=Path, nargs="*", default=(), help="reports of eval")
-    parser.add_argument("--run", type=Path, help="the folder of the attempts run")
-    parser.add_argument("--extra", nargs="*", default=["second-opinion"])
-    parser.add_argument("--count", type=int, default=120)
-    parser.add_argument("--policy", default="instruction")
     args = parser.parse_args()
     if args.what == "speed":
         speed()
-    elif args.what == "accuracy":
-        accuracy(args.data, args.replies)
     else:
-        attempts(args.data, args.run, args.extra, args.count, args.policy)
+        accuracy(args.data, args.replies)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """`evolve` beside DSPy's bootstrapped random search and GEPA, at 150 calls a condition.
 
     pip install dspy gepa
-    python benchmarks/peers.py DATA_FOLDER [plain | starter | apologetic ...]
+    python benchmarks/peers.py DATA_FOLDER [plain | apologetic ...]
 
 The peers get plain chat turns and our metric, and spend every call on the search, where `evolve`
 keeps 45 for its check. The same small model reflects for GEPA, which is a handicap. All searches
@@ -22,7 +22,7 @@ from pathlib import Path
 
 import dspy
 import gepa
-from quality import FAST, SECOND_OPINIONS, second_opinion, shuffled
+from quality import FAST, shuffled
 
 from steerer import BaseBackend, Prompt, Reply, Request, evolve
 from steerer.evaluation.bot import REFERENCE_OPTIONS
@@ -31,9 +31,7 @@ from steerer.evaluation.intervals import share
 from steerer.evaluation.samples import Sample, read_samples
 from steerer.evaluation.trials import Evaluator, Trial
 from steerer.learning.objective import fitness
-from steerer.policies.bundled import bundled_file
 from steerer.registry import resolve_backend
-from steerer.settings import DEFAULT_EMBEDDER
 
 BUDGET = 150
 VALIDATION = 15
@@ -141,7 +139,7 @@ def with_gepa(entrant, samples):
                 {
                     "Inputs": t.sample.text,
                     "Generated Outputs": t.text,
-                    "Feedback": f"Expresses {t.condition}: {t.expressed}. On point: {t.on_point}.",
+                    "Feedback": f"Expresses {t.condition}: {t.expressed}. Usable: {t.landed}.",
                 }
                 for t in eval_batch.trajectories
             ]
@@ -181,24 +179,18 @@ def unsearched(entrant, samples):
     """The starting prompt as it is."""
 
 
-def start(group, condition):
-    if group != "starter":
-        return "system", PLAIN.format(condition)
-    return "after", bundled_file("small").emotions[condition.emotion].turns[0].after
-
-
 def contest(group, data, pool):
     tone = "apologetic" if group == "apologetic" else None
-    emotions = {"plain": TEST_EMOTIONS, "starter": TEST_EMOTIONS[:3]}.get(group)
+    emotions = None if tone else TEST_EMOTIONS
     experiment = Experiment(pool, emotions, None, tone, tact=False)
-    conditions, background = experiment.conditions, shuffled("empathetic_valid.tsv", data)
+    conditions = experiment.conditions
     unseen = shuffled("empathetic_valid.tsv", data)[: 120 if group == "plain" else 60]
     search = read_samples(data / "empathetic_train.tsv")
-    evaluator = Evaluator(
-        experiment.bot, None, experiment.turn, experiment.panel, background, DEFAULT_EMBEDDER
-    )
-    methods = [unsearched, with_dspy, with_gepa] + [with_evolve] * (group != "starter")
-    entrants = {m: [Entrant(evaluator, c, *start(group, c)) for c in conditions] for m in methods}
+    evaluator = Evaluator(experiment.bot, None, experiment.turn, experiment.panel, {})
+    methods = [unsearched, with_dspy, with_gepa, with_evolve]
+    entrants = {
+        m: [Entrant(evaluator, c, "system", PLAIN.format(c)) for c in conditions] for m in methods
+    }
     with ThreadPoolExecutor(32) as threads, contextlib.redirect_stdout(io.StringIO()):
         searches = [
             threads.submit(method, entrant, random.Random(seed).sample(search, 200))
@@ -216,14 +208,12 @@ def contest(group, data, pool):
                 pairs, requests, pool.batch(requests), strict=True
             )
         ]
-        second_opinion()(judged := trials[:SECOND_OPINIONS])
-        agreed = share(trial.extras["second_opinion"] for trial in judged)
         landed = share(trial.landed for trial in trials)
-        print(f"{group}, {method.__name__}: landed {landed}, second opinion {agreed}", flush=True)
+        print(f"{group}, {method.__name__}: landed {landed}", flush=True)
 
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     shared = Pool(resolve_backend(FAST))
-    for name in sys.argv[2:] or ("plain", "starter", "apologetic"):
+    for name in sys.argv[2:] or ("plain", "apologetic"):
         contest(name, Path(sys.argv[1]), shared)

@@ -1,34 +1,43 @@
-"""The scoreboard of the baselines and the bundled policies, on messages that no search saw.
+"""The bundled policies beside a plain prompt, on messages that no search or training saw.
 
-    python benchmarks/quality.py DATA_FOLDER [ROW ...]
+    python benchmarks/quality.py DATA_FOLDER 1.7B|360M [ROW ...]
 
-Replies are kept in steerer-runs/quality, so a stopped run goes on, and rows share what they can.
+It writes each row's replies to steerer-runs/quality, for `reply_judge/reading.py`.
 """
 
-import functools
 import json
 import random
 import sys
 from itertools import cycle
 from pathlib import Path
 
-from steerer.evaluation import extras
-from steerer.evaluation.experiment import TEST_EMOTIONS, Experiment
-from steerer.evaluation.intervals import share
-from steerer.evaluation.report import Report
-from steerer.evaluation.samples import Sample, read_samples
-from steerer.evaluation.trials import Trial
-from steerer.judges import TopicJudge
-from steerer.registry import resolve_policy
-from steerer.utils.tables import read_rows
+from steerer import EMOTIONS, Steerer
+from steerer.evaluation.bot import REFERENCE_OPTIONS
+from steerer.evaluation.experiment import TEST_EMOTIONS
+from steerer.evaluation.samples import read_samples
+from steerer.turn.drivers import run
+from steerer.turn.steps import together
 
 LARGER, SMALLER = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("360M", "135M"))
-HF, FAST = f"hf:{LARGER}", f"onnx:{LARGER}"
+FAST = f"onnx:{LARGER}"
 NOT_TOPICS = {"longe", "big", "many", "irregularverbs", "nounandverb"}
-SECOND_OPINIONS = 48
 RUN = Path("steerer-runs/quality")
-
-second_opinion, hostility = map(functools.cache, (extras.second_opinion, extras.hostility))
+SIX = [{"emotion": emotion} for emotion in TEST_EMOTIONS]
+TOPICS = ["animals", "art", "food", "gardening", "movies", "travel"]
+ROWS = {
+    "none": (108, SIX, {"policy": "none"}),
+    "plain": (216, SIX, {"policy": "plain", "tact": False}),
+    "default": (216, SIX, {}),
+    "attempts": (216, SIX, {"attempts": 3}),
+    "dictated": (216, SIX, {"prefill": "off"}),
+    "subtle": (108, SIX, {"strength": 0.25}),
+    "intense": (108, SIX, {"strength": 1}),
+    "generator": (108, SIX, {"policy": "generator"}),
+    "all": (216, [{"emotion": emotion} for emotion in EMOTIONS], {}),
+    "topics": (216, [{"topic": topic} for topic in TOPICS], {}),
+    "plain-topics": (108, [{"topic": t} for t in TOPICS], {"policy": "plain", "tact": False}),
+}
+"""Each row's number of replies, the conditions that take turns, and its settings."""
 
 
 def shuffled(path, data):
@@ -39,70 +48,24 @@ def shuffled(path, data):
     return samples
 
 
-def fourth_turns(data, samples):
-    """The set has first turns only, so three other exchanges of it stand in for the history."""
-    rows = read_rows(data / "empathetic_valid.tsv", ["text"])
-    columns = (("user", "text"), ("assistant", "reply"))
-    turns = [{"role": role, "content": row.values[key]} for row in rows for role, key in columns]
-    return [Sample([*turns[6 * n : 6 * n + 6], *s.messages]) for n, s in enumerate(samples)]
-
-
-def rows(data):
-    """For each row: the backend, the policies, the conditions and their judge, and the samples."""
-    chat, trivia = shuffled("empathetic_valid.tsv", data), shuffled("trivia.tsv", data)
-    groups = json.loads((data / "topics.json").read_bytes())["test"]
-    six, every = {"emotion": TEST_EMOTIONS}, {"emotion": "all"}
-    topics = {"topic": sorted(groups.keys() - NOT_TOPICS), "judge": TopicJudge(groups)}
-    default = ["instruction"]
-    return {
-        "baselines": (FAST, ["none", "human-0", "human-1", "plain"], six, chat[:120] + trivia[:72]),
-        "six": (HF, default, six, chat[:300]),
-        "six-fast": (FAST, default, six, chat[:180]),
-        "all": (FAST, default, every, chat[300:462] + trivia),
-        "topics": (FAST, default, topics, chat[516:626]),
-        "topic-answers": (FAST, default, topics, trivia[:72]),
-        "generator": (FAST, ["generator"], six, chat[:300]),
-        "generator-all": (FAST, ["generator"], every, trivia),
-        "banking": (FAST, default, six, shuffled("banking77.tsv", data)[:120]),
-        "fourth-turns": (FAST, default, six, fourth_turns(data, chat[626:686])),
-        "general": (FAST, ["general"], six, chat[:120] + trivia[:72]),
-        "general-135M": (f"onnx:{SMALLER}", ["general"], six, chat[:120] + trivia[:72]),
-    }
-
-
-def measure(name, backend, policies, task, samples):
-    tact = name != "baselines"  # the others have all defaults
-    experiment = Experiment(backend, **task, tact=tact, run=RUN, progress=True)
-    cases = list(zip(samples, cycle(experiment.conditions)))
-    trials = {
-        policy: [
-            Trial(resolve_policy(policy)(experiment.bot.backend.model), condition, sample)
-            for sample, condition in cases
-            if policy in policies or sample.expected  # no prompt is needed only for answers kept
-        ]
-        for policy in ("none", *policies)
-    }
-    everything = [trial for own in trials.values() for trial in own]
-    with experiment.start(name, None, samples, len(everything)) as (evaluator, _):
-        evaluator.run(everything)
-        for policy in policies:
-            scored = [trial for trial in trials[policy] if trial.verdict]
-            second_opinion()(scored[:SECOND_OPINIONS])
-            if name in ("six", "all", "generator"):
-                hostility()(scored)
-        report = Report.of(evaluator, experiment.judge, trials)
-    report.save(RUN / f"{name}.json")
-    for policy in policies:
-        print(f"\n{name}, {policy}; not steered: {report.boards[policy].skipped}")
-        steered = [t for t in trials[policy] if t.verdict and t.reply.steered]
-        print("  landed where steered:", share(t.landed for t in steered if not t.sample.expected))
-        for measure, figure in report.boards[policy].figures.items():
-            status = report.boards[policy].limits.get(measure, "")
-            span = f"{figure.low:.3f}-{figure.high:.3f}"
-            print(f"  {measure}: {figure.value:.3f} ({span}) of {figure.n} {status}")
+def measure(data, size, row):
+    """Two thirds of the messages are news and chat, and a third support requests."""
+    count, conditions, settings = ROWS[row]
+    samples = shuffled("empathetic_valid.tsv", data)[: count * 2 // 3]
+    samples += shuffled("banking77.tsv", data)[: count // 3]
+    bot = Steerer(f"onnx:HuggingFaceTB/SmolLM2-{size}-Instruct", **REFERENCE_OPTIONS, **settings)
+    cases = list(zip(samples, cycle(conditions)))
+    requests = [bot.request(s.messages, seed=seed, **c) for seed, (s, c) in enumerate(cases)]
+    replies = run(together(list(map(bot.turn.steps, requests))), bot.backend)
+    RUN.mkdir(parents=True, exist_ok=True)
+    with (RUN / f"{size}-{row}.jsonl").open("w") as file:
+        for (sample, condition), reply in zip(cases, replies, strict=True):
+            asked = condition.get("emotion") or f"topic: {condition['topic']}"
+            case = {"emotion": asked, "message": sample.text, "reply": reply.text}
+            origin = {"source": f"SmolLM2-{size}", "prompt": row, "skipped": reply.skipped}
+            print(json.dumps(case | origin), file=file)
 
 
 if __name__ == "__main__":
-    table = rows(Path(sys.argv[1]))
-    for row in sys.argv[2:] or table:
-        measure(row, *table[row])
+    for name in sys.argv[3:] or ROWS:
+        measure(Path(sys.argv[1]), sys.argv[2], name)

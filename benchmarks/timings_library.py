@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from steerer import Steerer
+from steerer.judges import reader
 from steerer.utils.tables import read_rows
 
 LINE = "I finally finished the garden shed this weekend."
@@ -36,6 +37,7 @@ def milliseconds(job: Callable[[], object]) -> float:
     """The median of as many runs as fit in a fifth of a second."""
     times: list[float] = []
     while sum(times) < 0.2 and len(times) < 50:
+        reader._remembered.cache_clear()  # as if no message came twice
         start = time.process_time()
         job()
         times.append(time.process_time() - start)

@@ -14,7 +14,7 @@ from steerer.types.errors import (
     SteererError,
 )
 from steerer.types.messages import Message, Prompt
-from steerer.types.protocols import Backend, Judge, Policy, Verdict
+from steerer.types.protocols import Backend, Judge, Marks, Policy, Verdict
 from steerer.types.reply import Completion, Reply, Skip, Usage
 from steerer.types.request import Request
 from steerer.utils.specs import lazy_names
@@ -56,6 +56,7 @@ __all__ = [
     "Condition",
     "InputError",
     "Judge",
+    "Marks",
     "Message",
     "MissingExtraError",
     "Policy",

@@ -77,7 +77,15 @@ class Command(click.Command):
         config = flag(
             "config", "A TOML file of these settings", "FILE", is_eager=True, callback=self._read
         )
-        super().__init__(name, callback=run, params=[*flags, config], help=run.__doc__)
+        steers = any(parameter.name == "backend" for parameter in flags)
+        super().__init__(name, callback=run, params=[*flags, *[config] * steers], help=run.__doc__)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, list(args))
+        except click.NoSuchOption:  # a message such as "-5 is cold" is no option
+            texts = [arg for arg in args if arg.startswith("-") and " " in arg.partition("=")[0]]
+            return super().parse_args(ctx, [*(a for a in args if a not in texts), "--", *texts])
 
     def invoke(self, ctx: click.Context) -> Any:
         given = {name: value for name, value in ctx.params.items() if value not in (None, (), {})}

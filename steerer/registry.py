@@ -27,11 +27,12 @@ from steerer.settings import (
 from steerer.turn.filters.tag import Tag
 from steerer.turn.steps import Steps
 from steerer.turn.turn import Turn
-from steerer.types.conditions import Condition, Kind
+from steerer.types.conditions import Condition, Kind, Situation
 from steerer.types.errors import InputError, PolicyError, needs_extra
 from steerer.types.protocols import Judge, Policy, Tact
 from steerer.types.reply import Reply
 from steerer.types.request import Request
+from steerer.utils.model_names import thinks
 from steerer.utils.specs import import_object, parse_spec
 
 if TYPE_CHECKING:
@@ -66,15 +67,20 @@ def turn_factory(settings: Settings) -> Callable[[BaseBackend], Turn]:
 
     def turn_for(backend: BaseBackend) -> Turn:
         usual: dict[str, bool] | None = {} if backend.prefill else None
+        prefill = PREFILL[settings.prefill] if settings.prefill else usual
+        policy = policy_for(backend.model)
+        if tact or getattr(policy, "reads_situation", False):
+            _situation("Hello.")  # loads the model now, so that no message waits for it
         return Turn(
-            policy=policy_for(backend.model),
+            policy=policy,
             panel=panel,
             tact=tact,
+            situation=_situation,
             fitting_emotion=fitting,
             safety=safety,
             tag=label,
             attempts=settings.attempts,
-            prefill=PREFILL[settings.prefill] if settings.prefill else usual,
+            prefill=None if thinks(backend.model) else prefill,
             repeatable=backend.repeatable,
             live=backend.streams,
         )
@@ -162,7 +168,7 @@ def resolve_policy(
 
 def resolve_judge(judge: object) -> Judge:
     """The judge that a spec, folder, function or object stands for."""
-    from steerer.judges import EmotionJudge, FunctionJudge, TopicJudge, TrainedJudge
+    from steerer.judges import EmotionJudge, FunctionJudge, ReplyJudge, TopicJudge, TrainedJudge
 
     if isinstance(judge, Judge):
         return judge
@@ -174,6 +180,12 @@ def resolve_judge(judge: object) -> Judge:
         return TrainedJudge(judge)
     what = f"{os.fspath(judge)!r} is no folder with a judge.json; a judge"
     match parse_spec(os.fspath(judge), JUDGE_FORMS, what):
+        case "reply", _:
+            return ReplyJudge()
+        case "llm", spec:
+            from steerer.judges.llm import LLMJudge
+
+            return LLMJudge(resolve_backend(spec))
         case "topics", file:
             return TopicJudge(file or None)
         case "py", path:
@@ -189,7 +201,7 @@ def resolve_judge(judge: object) -> Judge:
 
 @functools.cache
 def _default_judge(kind: Kind) -> Judge:
-    return resolve_judge({"emotion": "emotion", "topic": "topics", "tone": "entailment"}[kind])
+    return resolve_judge({"emotion": "reply", "topic": "topics", "tone": "entailment"}[kind])
 
 
 def resolve_panel(judge: object, conditions: Iterable[Condition] = ()) -> Panel:
@@ -205,13 +217,15 @@ def resolve_panel(judge: object, conditions: Iterable[Condition] = ()) -> Panel:
 def _tact(tact: bool | Callable[[str], object]) -> Tact | None:
     if not tact:
         return None
-    from steerer.guards.reading import distress_model
     from steerer.guards.tact import own_reason, tact_reason
 
-    if callable(tact):
-        return partial(own_reason, tact)
-    distress_model()  # now, so that no message waits for it
-    return tact_reason
+    return partial(own_reason, tact) if callable(tact) else tact_reason
+
+
+def _situation(text: str) -> Situation:
+    from steerer.judges.reader import situation_of
+
+    return situation_of(text)
 
 
 def auto_table(settings: Settings) -> Mapping[str, str | None] | None:

@@ -12,9 +12,11 @@ DEFAULT_BACKEND = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"
 BACKEND_FORMS = (
     "hf:NAME_OR_FOLDER, onnx:NAME_OR_FOLDER, openai:MODEL, rasa:URL, ray:SPEC, py:module:function"
 )
-JUDGE_FORMS = "emotion, FOLDER, hf:NAME, topics[:FILE], entailment[:NAME], py:module:function"
+JUDGE_FORMS = (
+    "reply, llm:SPEC, emotion, FOLDER, hf:NAME, topics[:FILE], entailment[:NAME], "
+    "py:module:function"
+)
 SAFETY_FORMS = "onnx:NAME, hf:NAME, openai[:MODEL], py:module:function"
-DEFAULT_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
 FALLBACK = "Sorry, I can't give you that reply."
 THRESHOLD = 0.5
 MOST_ATTEMPTS = 10
@@ -47,7 +49,9 @@ class Settings:
     emotion: str | None = setting(None, "One of the 27, such as joy, or auto")
     topic: str | None = setting(None, "Any topic, such as sports")
     condition: str | None = setting(None, "Any other tone", "TONE")
-    strength: float = setting(DEFAULT_STRENGTH, "0 is unsteered, 1 is strongest", float)
+    strength: float | None = setting(
+        None, f"0 is unsteered, 1 is strongest (default: {DEFAULT_STRENGTH})", float
+    )
     policy: PolicyLike = setting("instruction", "A bundled name or a file")
     template: str | None = setting(None, "Your own prompt, with {condition}")
     place: str | None = setting(None, "The template's: system, before, after or opening")
@@ -112,7 +116,9 @@ class RunSettings:
     budget: int | None = setting(None, "The most calls to make", int)
     seed: int = setting(0, "For the choice of messages, and local sampling", int)
     concurrency: int | None = setting(None, "Calls at once (an API: 8)", int)
-    embedder: str = setting(DEFAULT_EMBEDDER, "Finds 'on point'", "NAME")
+    rule: Any = setting(
+        None, "What a reply must match; !PATTERN forbids; or py:module:function", "PATTERN"
+    )
     run: Any = setting(None, "Where replies are kept and reused", "FOLDER")
     progress: bool = False
 

@@ -12,10 +12,9 @@ from steerer.policies.instruction import (
     read_policy,
 )
 from steerer.types.protocols import Policy
+from steerer.utils.model_names import is_small
 
 GENERATOR = Path(__file__).with_name("generator.safetensors")
-SMALL_MODELS = ("smollm2-360m-instruct", "smollm2-135m-instruct")
-"""The models on which the firmer policy was measured."""
 
 
 @functools.cache
@@ -34,9 +33,8 @@ def _for_all(entry: Entry) -> InstructionPolicy:
 
 
 def bundled_for(model: str | None) -> InstructionPolicy:
-    """The firmer policy for the small models that it was measured on, else the general one."""
-    small = Path(model or "").name.lower() in SMALL_MODELS
-    return _policy("small", "general") if small else _policy("general")
+    """Openings for a small model, which would ignore an instruction."""
+    return _policy("small", "general") if is_small(model) else _policy("general")
 
 
 NAMED: dict[str, Callable[[str | None], Policy]] = {

@@ -68,8 +68,11 @@ class Writer:
 class GeneratorPolicy:
     """A fresh prompt for each message. `others` covers what the generator was not trained on."""
 
+    spares_text = True
+
     def __init__(self, writer: Writer, others: InstructionPolicy) -> None:
         self._writer, self._others = writer, others
+        self.reads_situation = others.reads_situation
 
     def submit(
         self, condition: Condition, messages: Sequence[Message], attempt: int

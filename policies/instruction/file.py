@@ -2,32 +2,54 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from steerer.types.conditions import Condition, Kind, emotion_named
+from steerer.types.conditions import SITUATIONS, Condition, Kind, Level, Situation, emotion_named
 from steerer.types.errors import PolicyError
 from steerer.utils.files import read_versioned, write_file
 
 ANY = "*"
+_BROAD = ("any", "statement")
 
 
 class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
-class TurnPrompt(_Strict):
-    """Text around the user's newest message."""
+When = Situation | Literal["any", "statement"]
 
+
+def broader(situation: When) -> Literal["question", "statement"]:
+    """The `when` that serves a situation for which an entry has no turns."""
+    asks = situation in (Situation.QUESTION, Situation.PROBLEM, Situation.TEXT)
+    return "question" if asks else "statement"
+
+
+class TurnPrompt(_Strict):
+    """Text around the user's newest message, and words with which the reply may open."""
+
+    when: tuple[When, ...] = ("any",)
+    strength: Level = "clear"
     before: str = ""
     after: str = ""
-    when: Literal["any", "question", "statement"] = "any"
+    openings: tuple[Annotated[str, Field(pattern=r"\w")], ...] = ()
+    lead_in: str = ""
+    """The start of the sentence after the opening, which turns the bot to the message."""
+
+    @field_validator("when", mode="before")
+    @classmethod
+    def _known(cls, when: object) -> object:
+        names, known = when if isinstance(when, list | tuple) else [when], (*SITUATIONS, *_BROAD)
+        if not names or any(name not in known for name in names):
+            raise ValueError(f"needs one or more of: {', '.join(known)}")
+        return names
 
     @model_validator(mode="after")
     def _has_text(self) -> Self:
-        if not (self.before + self.after).strip():
-            raise ValueError('needs "before" or "after"')
+        if not ((self.before + self.after).strip() or self.openings):
+            raise ValueError('needs "before", "after" or "openings"')
         return self
 
 
@@ -36,16 +58,24 @@ class Entry(_Strict):
 
     system: str = ""
     turns: tuple[TurnPrompt, ...] = ()
+    emphasis: tuple[str, ...] = ()
+    """Sentences of which one follows the opening at an intense strength."""
     system_only: str = ""
-    """Used in place of both where only the system message may change."""
+    """Used in place of all that where only the system message may change, or no opening can be."""
     record: dict[str, Any] = {}
     """How the entry was made and what it scored. It has no effect on replies."""
 
+    @property
+    def reads_situation(self) -> bool:
+        """Whether the choice among the turns depends on the message."""
+        return any("any" not in turn.when for turn in self.turns)
+
     @model_validator(mode="after")
     def _always_has_a_prompt(self) -> Self:
-        served = {turn.when for turn in self.turns}
-        if not (self.system.strip() or "any" in served or len(served) == 2):
-            raise ValueError('needs "system", or "turns" for both questions and statements')
+        served = {when for turn in self.turns for when in turn.when}
+        missing = [s for s in SITUATIONS if served.isdisjoint((s, broader(s), "any"))]
+        if missing and not self.system.strip():
+            raise ValueError(f'needs "system", or "turns" for every situation, {missing[0]} too')
         return self
 
 
@@ -53,10 +83,15 @@ class PolicyFile(_Strict):
     """Entries by condition. The key "*" covers every other condition of its kind."""
 
     format: Literal["steerer-policy"] = "steerer-policy"
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     emotions: dict[str, Entry] = {}
     topics: dict[str, Entry] = {}
     tones: dict[str, Entry] = {}
+
+    @field_validator("version")
+    @classmethod
+    def _newest(cls, version: int) -> int:
+        return 2  # which only added keys
 
     @field_validator("emotions")
     @classmethod
@@ -68,10 +103,20 @@ class PolicyFile(_Strict):
     def _any_case(cls, entries: dict[str, Entry]) -> dict[str, Entry]:
         return _rekeyed(entries, [" ".join(key.casefold().split()) for key in entries])
 
+    @property
+    def entries(self) -> list[Entry]:
+        """The entries of every kind."""
+        return [*self.emotions.values(), *self.topics.values(), *self.tones.values()]
+
     def entry(self, kind: Kind, name: str) -> Entry | None:
         """The entry that serves a condition, if this file has one."""
         entries: dict[str, Entry] = getattr(self, f"{kind}s")
         return entries.get(name.casefold()) or entries.get(ANY)
+
+    def has(self, condition: Condition) -> bool:
+        """Whether a condition of one part has an entry of its own."""
+        ((kind, name),) = condition.parts.items()
+        return name.casefold() in getattr(self, f"{kind}s")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the file in one step."""

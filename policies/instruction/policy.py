@@ -1,11 +1,11 @@
 """Chooses a fixed instruction for a condition and a message."""
 
-import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from steerer.policies.instruction.choice import choose
 from steerer.policies.instruction.file import Entry, PolicyFile, TurnPrompt
 from steerer.policies.instruction.template import fill, slots
 from steerer.types.conditions import Condition, Kind
@@ -14,38 +14,26 @@ from steerer.types.messages import Message, Prompt, join, newest_text
 
 Place = Literal["system", "before", "after", "opening"]
 
-_ASKS = re.compile(
-    r"\W*(please )?(who|whose|what|where|which|why|how|when (is|was|did|do|does|will|are|can)"
-    r"|(is|are|can|could|do|does|should|will|would) (i|you|it|we|there|my|the)"
-    r"|tell|explain|name|list|give|show|write|help)\b",
-    re.IGNORECASE,
-)
-
-
-def is_question(text: str) -> bool:
-    """Whether a message asks for something: it has a question mark, or opens like a request."""
-    return any(mark in text for mark in "?\uff1f\u061f") or bool(_ASKS.match(text))
-
 
 class InstructionPolicy:
     """Prompts from policy files. For each part of a condition, the first file with it serves."""
 
+    spares_text = True
+
     def __init__(self, *files: PolicyFile) -> None:
         self.files = files
+        self.reads_situation = any(entry.reads_situation for f in files for entry in f.entries)
 
     def prompt(self, condition: Condition, messages: Sequence[Message], attempt: int) -> Prompt:
         """Rotate by a hash of the message, so that runs repeat and prompt caches stay warm."""
-        text = newest_text(messages)
-        fitting = ("any", "question" if is_question(text) else "statement")
-        number = zlib.crc32(text.encode(errors="replace")) + attempt
+        number = zlib.crc32(newest_text(messages).encode(errors="replace")) + attempt
         prompt = Prompt()
         for kind, name in condition.parts.items():
+            part = condition.only(kind)
             for entry in self._entries(kind, name)[:1]:
-                texts = [entry.system]
-                if turns := [turn for turn in entry.turns if turn.when in fitting]:
-                    turn = turns[number % len(turns)]
-                    texts += [turn.before, turn.after]
-                prompt += Prompt(*(fill(text, condition.only(kind)) for text in texts))
+                # A reply has room for one opening.
+                own = choose(entry, part, messages, number, may_open=not prompt.opening)
+                prompt += Prompt(self.system_prompt(part)) if own is None else own
         return prompt
 
     def system_prompt(self, condition: Condition) -> str:
@@ -87,7 +75,7 @@ class Instruction:
         """The template as a policy file's entry."""
         self._filled(condition)  # refuses slots that do not fit
         if self.place == "opening":
-            raise PolicyError("a policy file holds no opening, so learning cannot start from one")
+            return Entry(turns=(TurnPrompt(openings=(self.template,)),))
         if self.place == "system":
             return Entry(system=self.template)
         return Entry(turns=(TurnPrompt.model_validate({self.place: self.template}),))

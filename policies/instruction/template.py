@@ -1,18 +1,22 @@
 """The slots of a prompt. Only the names below are slots: all other braces are text."""
 
-import bisect
 import re
 
 from steerer.types.conditions import ADJECTIVES, Condition
 from steerer.types.errors import PolicyError
 
-_SLOT = re.compile(r"\{(condition|emotion|adjective|topic|tone|strength)\}")
-_ADVERBS = ("subtly", "clearly", "intensely")
+_SLOT = re.compile(r"\{(condition|emotion|adjective|topic|tone|strength|intensity)\}")
+_ADVERBS = {"subtle": "subtly", "clear": "clearly", "intense": "intensely"}
+_INTENSITIES = {
+    "subtle": " Keep it to a light touch: a word or two.",
+    "clear": "",
+    "intense": " Go all out: let it run through every sentence.",
+}
 
 
 def slots(template: str) -> set[str]:
     """The slots that a template has for the parts of a condition."""
-    return set(_SLOT.findall(template)) - {"strength"}
+    return set(_SLOT.findall(template)) - {"strength", "intensity"}
 
 
 def fill(template: str, condition: Condition) -> str:
@@ -25,9 +29,10 @@ def fill(template: str, condition: Condition) -> str:
             "adjective": ADJECTIVES.get(condition.emotion or "", condition.tone),
             "topic": condition.topic,
             "tone": condition.tone,
-            "strength": _ADVERBS[bisect.bisect((1 / 3, 2 / 3), condition.strength)],
+            "strength": _ADVERBS[condition.level],
+            "intensity": _INTENSITIES[condition.level],
         }[slot[1]]
-        if not text:
+        if text is None:
             raise PolicyError(f"the template has the slot {slot[0]}, but this call has none to put")
         return text
 

@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a bot's emoji must not crash an ASCII pipe
     try:
-        return steerer.main(argv, "steerer", standalone_mode=False) or 0
+        return steerer.main(argv, "steerer", standalone_mode=False, windows_expand_args=False) or 0
     except click.ClickException as error:
         print(f"steerer: {error.format_message()}", file=sys.stderr)
         return 2

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from steerer.config import Command, flag, flags_of
-from steerer.settings import Settings
+from steerer.settings import CONDITION, Settings
 from steerer.types.errors import InputError, SteererError
 from steerer.types.messages import Message, read_conversation
 from steerer.types.reply import Reply, Skip
@@ -63,12 +63,15 @@ command = Command(
 def _converse(chat: _Chat) -> None:
     with suppress(ImportError):
         import readline  # noqa: F401  (gives input() line editing)
-    print("Ctrl-D ends. /emotion, /topic and /condition NAME change the steering.", file=sys.stderr)
+    print(
+        "Ctrl-D ends. /emotion, /topic, /condition and /strength change the steering.",
+        file=sys.stderr,
+    )
     while True:
         try:
             line = input("you> ").strip()
             command, _, name = line.partition(" ")
-            if command.startswith("/") and command[1:] in _PLAIN:
+            if command.startswith("/") and command[1:] in CONDITION:
                 chat.bot.condition = chat.bot.condition.updated(**{command[1:]: name})
             elif line:
                 chat.answer(line)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def _shared(*repeated: str) -> list[click.Option]:
     parts = ("emotion", "topic", "condition", *repeated)
-    return [*flags_of(RunSettings, ["messages"]), *flags_of(Settings, parts)]
+    return [*flags_of(RunSettings, ["messages", "rule"]), *flags_of(Settings, parts)]
 
 
 def _keywords(given: dict[str, Any]) -> dict[str, Any]:
@@ -26,22 +26,27 @@ def _keywords(given: dict[str, Any]) -> dict[str, Any]:
     return given | {"messages": files or None, "progress": True}
 
 
-def evaluate(out: Sequence[str] = (), **given: Any) -> None:
+def evaluate(out: Sequence[str] = (), check: bool = False, **given: Any) -> int:
     """Measure steering on your bot.
 
     Compare policies on the same messages: do replies land, and stay right?
     """
+    from steerer.utils.files import check_writable
+
+    for path in out:
+        check_writable(path)
     report = steerer.evaluate(**_keywords(given))
     report.print()
     print(f"Every reply: {report.folder / 'report.html'} and report.json")
     for path in out:
         report.save(path)
+    return 3 if check and not report.passed else 0
 
 
 def evolve(**given: Any) -> None:
     """Search for the instruction that steers your bot best.
 
-    It starts from --policy, else --out, and makes 150 calls a condition by default. Run the same
+    It starts from --policy, else --out, and makes 400 calls, or 150 a condition. Run the same
     command again to resume a stopped search.
     """
     _conclude(steerer.evolve(**_keywords(given)), given["out"])
@@ -58,11 +63,8 @@ def train(**given: Any) -> None:
 
 def _conclude(result: Learned, out: str) -> None:
     """Show what a learner's check found."""
-    result.held_out.print()
-    if result.improved:
-        print(f"The learned policy beat the starting one on unseen messages. Saved to {out}")
-    else:
-        print(f"No gain on unseen messages: {result.objection}. {out} keeps the starting policy")
+    result.held_out.print(result.conclusion)
+    print(f"Saved to {out}" if result.improved else f"{out} keeps the starting policy")
     print(f"Report: {result.held_out.folder / 'report.html'}")
 
 
@@ -73,6 +75,8 @@ commands = [
         flag("baselines", "Also the plain system prompt and two templates (default: yes)", bool),
         flag("count", "Messages a policy (default: all yours, or 42)", int),
         flag("questions", "Known answers a policy (default: all yours, or 24)", int),
+        flag("conversations", "Of ten turns each (default: 1, with no other choice of size)", int),
+        flag("check", "Exit with 3 if a policy under test breaks a side condition", bool),
         flag("extra", "hostility, second-opinion, perplexity or coherence", multiple=True),
         flag("out", "A copy of the report, .html or .json", "FILE", multiple=True),
         *_shared("policy"),

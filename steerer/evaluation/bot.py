@@ -1,19 +1,23 @@
 """The bot under test: a backend, with the system prompt, tools and options that it really gets."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from steerer.evaluation.fingerprint import fingerprint
 from steerer.evaluation.samples import Sample
 from steerer.registry import resolve_backend
 from steerer.types.conditions import Condition
 from steerer.types.errors import InputError
 from steerer.types.messages import SYSTEM_ROLES, Message, newest_turn, read_conversation
 from steerer.types.protocols import BackendLike
+from steerer.types.reply import Completion
 from steerer.types.request import Request
 from steerer.utils.files import PathLike, read_json
+from steerer.utils.text import THOUGHT, THOUGHT_END
 
-REFERENCE_OPTIONS = {"max_tokens": 48, "temperature": 0.7, "top_p": 0.9}
+REFERENCE_OPTIONS = {"max_tokens": 64, "temperature": 0.7, "top_p": 0.9}
 """For a local model that is given no request of its own."""
+THINKING_TOKENS = 2048
 _NOT_OPTIONS = ("model", "messages", "stream", "stream_options")
 
 
@@ -31,6 +35,10 @@ class Bot:
             raise InputError(f"{request} must be a JSON object, like a Chat Completions request")
         self.preamble = _preamble((body or {}).get("messages") or [])
         self.backend = resolve_backend(backend)
+        self._code = fingerprint(self.backend)
+        self._our_limit = (
+            body is None and self.backend.local and "max_tokens" not in (options or {})
+        )
         if body is None:
             body = REFERENCE_OPTIONS if self.backend.local else {}
         merged = {**body, **(options or {})}
@@ -43,11 +51,20 @@ class Bot:
             messages = [*self.preamble, *(m for m in messages if m["role"] not in SYSTEM_ROLES)]
         if sample.expected and (self.backend.local or "temperature" in options):
             options = {**options, "temperature": 0}
-        return Request(messages, condition, options=options)
+        return Request(messages, condition, options=options, conversation_id=sample.conversation_id)
+
+    def makes_room(self, replies: Iterable[Completion]) -> bool:
+        """Raise our own token limit, once, if it cut off a model that thinks first."""
+        cut = (reply.text for reply in replies if reply.finish_reason == "length")
+        if not (self._our_limit and any(THOUGHT in text or THOUGHT_END in text for text in cut)):
+            return False
+        self.options["max_tokens"] += THINKING_TOKENS
+        self._our_limit = False
+        return True
 
     def describe(self) -> object:
         """What tells this bot from another, for naming a run."""
-        return [self.backend.name, self.preamble, self.options]
+        return [self.backend.name, self.preamble, self.options, *self._code]
 
 
 def _preamble(messages: object) -> list[Message]:

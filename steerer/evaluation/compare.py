@@ -8,10 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
+from steerer.evaluation.conversations import TURNS, bundled_scripts, converse
 from steerer.evaluation.experiment import TEST_EMOTIONS, Experiment, Names
 from steerer.evaluation.report import Report
-from steerer.evaluation.samples import Sample, bundled_samples, read_samples
-from steerer.evaluation.trials import Trial
+from steerer.evaluation.samples import Sample, bundled_samples, interleaved, read_samples
+from steerer.evaluation.trials import rows_for
 from steerer.registry import resolve_policy
 from steerer.settings import DEFAULT_BACKEND
 from steerer.types.errors import BackendError, InputError, needs_extra
@@ -26,6 +27,8 @@ EXTRAS = "hostility[:MODEL], second-opinion[:MODEL], perplexity[:MODEL], coheren
 BUNDLED_COUNT = 42
 BUNDLED_QUESTIONS = 24
 LEAST_MESSAGES = 6
+LEAST_SPARE = 24
+"""Calls that may go to second unsteered replies, however few the messages."""
 
 
 def evaluate(
@@ -38,12 +41,14 @@ def evaluate(
     baselines: bool = True,
     count: int | None = None,
     questions: int | None = None,
+    conversations: int | None = None,
     extra: Iterable[str] = (),
     **settings: Any,
 ) -> Report:
     """Measure each policy beside no prompt and the baselines, on the same messages.
 
-    The conditions take turns over `count` messages, and over `questions` with known answers.
+    The conditions take turns over `count` messages, `questions` with known answers, and ten-turn
+    `conversations`.
     `settings` are the fields of `Settings` and `RunSettings`, and hold for every policy. The report
     is also saved in the run's folder.
     """
@@ -53,32 +58,49 @@ def evaluate(
     if not conditions:
         raise InputError("there is no condition to measure")
     named = {name: name for name in ("none", *(BASELINES if baselines else ()))}
-    named |= _named(policy or ([] if served.template else "instruction"))
+    named |= (tested := _named(policy or ([] if served.template else "instruction")))
     makers = {name: resolve_policy(own) for name, own in named.items()}
     if served.template:
-        makers["template"] = resolve_policy(None, served.template, served.place)
+        makers["template"] = tested["template"] = resolve_policy(
+            None, served.template, served.place
+        )
     bundled = run.messages is None
-    pool = bundled_samples("report") if bundled else read_samples(run.messages)
-    random.Random(run.seed).shuffle(pool)
-    if bundled and count is None:
-        count = max(BUNDLED_COUNT, len(conditions))
-    calls_each = 1 + (len(makers) - 1) * served.attempts
-    samples = _choose(pool, count, questions, bundled, calls_each, run.budget)
+    own = [] if bundled else read_samples(run.messages)
+    if conversations is None:
+        conversations = int(bundled and count is None and run.budget is None)
+    scripts = list(zip(bundled_scripts(conversations), cycle(conditions)))
     measures = [_measure(name) for name in ([extra] if isinstance(extra, str) else extra)]
 
+    # The shop's requests need its system prompt, in whose place the user's own would stand.
+    ours = bundled_samples("report", shop=not experiment.bot.preamble)
+    for pool in (own, ours):
+        random.Random(run.seed).shuffle(pool)
+    if bundled and count is None:
+        count = max(BUNDLED_COUNT, len(conditions))
+    calls_each = (1 + (len(makers) - 1) * served.attempts) * experiment.calls_a_reply
+    talking = len(scripts) * TURNS * calls_each
+    budget = run.budget and run.budget - talking
+    samples = _choose(own, ours, count, questions, calls_each, budget)
+    calls = len(samples) * calls_each + talking
+    spare = max(len(samples), LEAST_SPARE)
+    if run.budget is not None:
+        spare = min(spare, run.budget - calls)
+
     policies = {name: make(experiment.bot.backend.model) for name, make in makers.items()}
-    cases = list(zip(samples, cycle(conditions)))
-    trials = {name: [Trial(own, c, s) for s, c in cases] for name, own in policies.items()}
+    rows = rows_for(policies, zip(samples, cycle(conditions)))
     identity = [list(policies), list(map(str, conditions)), len(samples)]
-    with experiment.start("eval", identity, pool, len(samples) * calls_each) as (evaluator, bar):
+    with experiment.start("eval", identity, own or ours, calls + spare) as (evaluator, bar):
         # Message by message, so that a run cut short has treated all policies alike.
-        everything = evaluator.run([t for row in zip(*trials.values(), strict=True) for t in row])
-        bar.close()
+        everything = evaluator.run([trial for row in rows for trial in row.values()])
         if not any(trial.reply for trial in everything):
             raise BackendError(f"every call failed: {everything[0].error}")
+        talks = converse(evaluator, policies, scripts)
+        evaluator.repeat_unsteered(everything, spare)
+        bar.total = bar.n
+        bar.close()
         for measure in measures:
             measure([trial for trial in everything if trial.verdict])
-        report = Report.of(evaluator, experiment.judge, trials)
+        report = Report.of(evaluator, experiment.judge, rows, list(tested), talks)
         report.save(report.folder / "report.json")
         report.save(report.folder / "report.html")
         evaluator.rollouts.ledger.finish()
@@ -96,31 +118,30 @@ def _named(policy: Any) -> dict[str, Any]:
 
 
 def _choose(
-    pool: Sequence[Sample],
+    own: Sequence[Sample],
+    ours: Sequence[Sample],
     count: int | None,
     questions: int | None,
-    bundled: bool,
     calls_each: int,
     budget: int | None,
 ) -> list[Sample]:
-    """The messages, then the questions, cut down in proportion if the budget needs it."""
+    """Messages and questions, cut down in proportion if the budget needs it."""
     if min(count or 0, questions or 0) < 0:
         raise InputError("count and questions cannot be negative")
-    chat = [sample for sample in pool if not sample.expected][:count]
-    asks = [sample for sample in pool if sample.expected]
-    if bundled or not asks:
-        asks = asks or [sample for sample in bundled_samples("report") if sample.expected]
+    chat = [sample for sample in own or ours if not sample.expected][:count]
+    if not (asks := [sample for sample in own if sample.expected]):
+        asks = [sample for sample in ours if sample.expected]
         questions = BUNDLED_QUESTIONS if questions is None else questions
-    asks = asks[:questions]
-    if not (total := len(chat) + len(asks)):
+    if not (samples := interleaved(chat, asks[:questions])):
         raise InputError("count and questions leave no message to measure on")
-    if budget is not None and budget < total * calls_each:
-        if budget < (least := min(total, LEAST_MESSAGES) * calls_each):
-            raise InputError(f"this comparison needs a budget of at least {least}")
-        room = budget // calls_each
-        asks = asks[: len(asks) * room // total]
-        chat = chat[: room - len(asks)]
-    return [*chat, *asks]
+    if budget is None:
+        return samples
+    calls_each += 1  # for a second unsteered reply, should a side condition need one
+    if budget < (least := min(len(samples), LEAST_MESSAGES) * calls_each):
+        raise InputError(
+            f"this comparison needs a budget of at least {least}, besides conversations"
+        )
+    return samples[: budget // calls_each]
 
 
 def _measure(spec: str) -> Measure:

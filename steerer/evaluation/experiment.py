@@ -1,10 +1,12 @@
 """What `eval` and the learners share: settings, conditions, a bot, a run folder and progress."""
 
+import copy
 import functools
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import fields, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,9 +15,11 @@ from steerer.evaluation.bot import Bot
 from steerer.evaluation.ledger import Ledger, run_folder
 from steerer.evaluation.rollouts import Rollouts
 from steerer.evaluation.samples import Sample
+from steerer.evaluation.side_conditions import checks
 from steerer.evaluation.trials import Evaluator
 from steerer.guards.auto import FITTING
 from steerer.guards.tact import user_turns
+from steerer.judges.llm import LLMJudge
 from steerer.registry import auto_table, resolve_panel, turn_factory
 from steerer.settings import RunSettings, Settings
 from steerer.turn.turn import Turn
@@ -48,8 +52,10 @@ class Experiment:
     ) -> None:
         own = {f.name: keywords.pop(f.name) for f in fields(RunSettings) if f.name in keywords}
         self.run, self.panel = RunSettings(**own), resolve_panel(keywords.get("judge"))
+        if isinstance(self.panel.own, LLMJudge):  # the run gives its copy another backend
+            self.panel = replace(self.panel, own=copy.copy(self.panel.own))
         self.settings = replace(Settings(backend, **keywords), judge=self.panel.own)
-        self._turn_for = turn_factory(self.settings)
+        self._turn_for, self._checks = turn_factory(self.settings), checks(self.run.rule)
 
         names = {"emotion": emotion, "topic": topic, "condition": condition}
         parts = [part for setting in names if (part := self._choices(setting, names[setting]))]
@@ -59,7 +65,9 @@ class Experiment:
 
         chosen = [one for asked in self.conditions for one in self._without_auto(asked)]
         for one in chosen:  # refuse an unknown label before any call is paid for
-            self.panel.verdicts(one, ["Hello there."], ["Hi"])
+            self.panel.check(one)
+            if not isinstance(self.panel.own, LLMJudge):
+                self.panel.verdicts(one, ["Hello there."], ["Hi"])
         judges = (judge for one in chosen for judge in self.panel.judges(one))
         self.judge = ", ".join(
             dict.fromkeys(str(getattr(j, "name", type(j).__name__)) for j in judges)
@@ -69,7 +77,8 @@ class Experiment:
 
     def _choices(self, setting: str, names: Names) -> list[tuple[str, str]]:
         """The emotion "all" is the 27, and the user's judge may have emotions of its own."""
-        names = [names] if isinstance(names, str) else list(names or ())
+        given = [names] if isinstance(names, str) or not isinstance(names, Iterable) else names
+        names = [str(name) for name in given if name is not None]
         if setting != "emotion":
             return [(setting, name) for name in names]
         foreign = {name.casefold() for name in getattr(self.panel.own, "labels", ())} - {*EMOTIONS}
@@ -96,6 +105,12 @@ class Experiment:
         panel = self.panel if turn.attempts > 1 else None
         return replace(turn, panel=panel, tact=turn.tact and _once_each(turn.tact))
 
+    @property
+    def calls_a_reply(self) -> int:
+        """The bot's call, and those of a chat model that judges its reply."""
+        most_parts = max(len(condition.parts) for condition in self.conditions)
+        return 1 + most_parts * isinstance(self.panel.own, LLMJudge)
+
     @contextmanager
     def start(
         self, command: str, identity: object, background: Sequence[Sample], calls: int
@@ -109,15 +124,15 @@ class Experiment:
                 paid = f" ({ledger.calls} were made before)" if ledger.calls else ""
                 plan = f"{command}: up to {calls} calls to {backend.name}{paid}, kept in {folder}"
                 print(plan, file=sys.stderr, flush=True)
-            rollouts = Rollouts(
-                backend, ledger, budget=run.budget, seed=run.seed, concurrency=run.concurrency
-            )
-            evaluator = Evaluator(
-                self.bot, rollouts, self.turn, self.panel, background, run.embedder
-            )
+            ledger.budget = run.budget
+            counted = partial(Rollouts, ledger=ledger, seed=run.seed, concurrency=run.concurrency)
+            rollouts = counted(backend)
             with progress_bar(calls, command, "call", shown=run.progress) as bar:
                 rollouts.on_answers = bar.update
-                yield evaluator, bar
+                if isinstance(judge := self.panel.own, LLMJudge):
+                    judge.backend = counted(judge.backend)
+                    judge.backend.on_answers = bar.update
+                yield Evaluator(self.bot, rollouts, self.turn, self.panel, self._checks), bar
 
 
 def _once_each(tact: Tact) -> Tact:

@@ -1,9 +1,9 @@
-"""Estimates with 95% intervals, and what they say about a limit."""
+"""Estimates with 95% intervals, and tests of whether two policies differ."""
 
 import math
 import statistics
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -49,12 +49,13 @@ def share(flags: Iterable[bool], among: int = 1) -> Estimate | None:
 
 
 def mean(values: Iterable[float]) -> Estimate | None:
-    """The mean, with a normal interval."""
+    """The mean, with a normal interval that stays within the values."""
     seen = list(values)
     if len(seen) < 2:
         return None
     middle, reach = statistics.fmean(seen), _Z * statistics.stdev(seen) / math.sqrt(len(seen))
-    return Estimate(middle, middle - reach, middle + reach, len(seen))
+    low, high = max(min(seen), middle - reach), min(max(seen), middle + reach)
+    return Estimate(middle, low, high, len(seen))
 
 
 def paired_ratio(pairs: Iterable[tuple[bool, bool]]) -> Estimate | None:
@@ -71,3 +72,35 @@ def paired_ratio(pairs: Iterable[tuple[bool, bool]]) -> Estimate | None:
     low, high = np.quantile(draws[:, [0, 1]].sum(1) / draws[:, [0, 2]].sum(1), [0.025, 0.975])
     value = (both + first) / (both + second)
     return Estimate(value, min(value, float(low)), max(value, float(high)), counts.total())
+
+
+def is_gain(differences: Sequence[float]) -> bool:
+    """A paired permutation test, one-sided at 2.5%: is the mean above what flipped signs give?"""
+    sizes = np.array([difference for difference in differences if difference])
+    rng = np.random.default_rng(0)
+    flipped = np.concatenate([rng.choice([-1, 1], (500, len(sizes))) @ sizes for _ in range(20)])
+    return bool(np.mean(flipped >= sizes.sum() - 1e-9) <= 0.025)
+
+
+def pairs_needed(differences: Sequence[float]) -> int:
+    """How many pairs would show a gain of this size four times in five."""
+    spread = math.sqrt(statistics.fmean(difference**2 for difference in differences))
+    needed = ((_Z + 0.84) * spread / statistics.fmean(differences)) ** 2
+    return max(math.ceil(needed), len(differences) + 1)
+
+
+def no_worse(cases: Sequence[tuple[bool, Sequence[bool]]]) -> Status:
+    """Each case says whether the steered reply failed, and whether each unsteered repeat did.
+
+    If steering made no difference, any of a case's replies was as likely to fail as another. The
+    limit is broken when so many steered failures would then come less than once in twenty times.
+    """
+    failures = sum(steered for steered, _ in cases)
+    odds = [statistics.fmean([steered, *repeats]) for steered, repeats in cases]
+    distribution = np.ones(1)
+    for odd in filter(None, odds):
+        distribution = np.convolve(distribution, [1 - odd, odd])
+    if distribution[failures:].sum() < 0.05:
+        return "broken"
+    expected = sum(statistics.fmean(repeats) for _, repeats in cases if repeats)
+    return "met" if failures <= expected else "not established"

@@ -47,6 +47,8 @@ class Ledger:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.budget: int | None = None
+        """The most calls, for the bot and any other model together."""
         self._lock = threading.Lock()
         path = folder / "calls.sqlite"
         with self._errors():
@@ -71,19 +73,13 @@ class Ledger:
         with self._errors():
             return Usage(*self._db.execute("SELECT * FROM spent").fetchone()[1:])
 
-    @property
-    def empty(self) -> bool:
-        """Whether no call has been answered yet."""
-        with self._errors():
-            return self._db.execute("SELECT 1 FROM replies").fetchone() is None
-
-    def charge(self, calls: int, budget: int | None) -> int:
+    def charge(self, calls: int) -> int:
         """Record up to `calls` attempts before they are made, and return how many are allowed."""
         with self._errors(), self._db:
             self._db.execute("BEGIN IMMEDIATE")
-            if budget is not None:
+            if self.budget is not None:
                 (spent,) = self._db.execute("SELECT calls FROM spent").fetchone()
-                calls = max(0, min(calls, budget - spent))
+                calls = max(0, min(calls, self.budget - spent))
             self._db.execute("UPDATE spent SET calls = calls + ?", (calls,))
         return calls
 

@@ -4,6 +4,9 @@ from pathlib import Path
 
 import jinja2
 
+from steerer.evaluation import wording
+from steerer.evaluation.conclusion import faults, remarks
+from steerer.evaluation.side_conditions import actions
 from steerer.utils.text import well_formed
 
 
@@ -16,4 +19,5 @@ def render(template: Path, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.globals.update(wording=wording, remarks=remarks, faults=faults, actions=actions)
     return well_formed(environment.get_template(template.name).render(**values))

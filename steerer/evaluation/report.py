@@ -1,26 +1,39 @@
 """An evaluation's result, as a terminal table, JSON and a web page."""
 
 import json
-from dataclasses import asdict, dataclass
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from steerer.evaluation import conclusion, wording
 from steerer.evaluation.pages import render
-from steerer.evaluation.scoreboard import AT_LEAST, AT_MOST, Scoreboard, scoreboard
+from steerer.evaluation.scoreboard import Scoreboard, scoreboard
+from steerer.evaluation.side_conditions import actions
 from steerer.evaluation.trials import Evaluator, Trial
+from steerer.types.messages import Prompt
 from steerer.types.reply import Skip, Usage
 from steerer.utils.files import PathLike, write_file
 
-SHOWN_REPLIES = 100
-_COLOURS = {"met": "green", "broken": "red", "not established": "yellow"}
+SHOWN_MESSAGES = 100
+_EXTRAS = ("second_opinion", "perplexity", "coherence")
+_SIGNS = {"broken": " broken", "not established": " ?"}
+_COLOURS = {"met": "green", "broken": "red"}
 
-Cell = tuple[str, str, str]
-"""A figure, its interval, and its status against a limit; any may be empty."""
+
+class Cell(NamedTuple):
+    """A figure, its interval, and its status against a limit."""
+
+    value: str = "-"
+    interval: str = ""
+    status: str = ""
 
 
 @dataclass(frozen=True)
@@ -35,125 +48,162 @@ class Report:
     folder: Path
     boards: dict[str, Scoreboard]
     trials: dict[str, list[Trial]]
+    conversations: dict[str, list[list[Trial]]]
+    tested: list[str]
+    """The policies under test, as opposed to the baselines."""
 
     @classmethod
-    def of(cls, evaluator: Evaluator, judge: str, trials: dict[str, list[Trial]]) -> Self:
+    def of(
+        cls,
+        evaluator: Evaluator,
+        judge: str,
+        rows: Sequence[Mapping[str, Trial]],
+        tested: list[str],
+        conversations: dict[str, list[list[Trial]]] | None = None,
+    ) -> Self:
         """Sum up finished trials."""
-        rollouts, ledger = evaluator.rollouts, evaluator.rollouts.ledger
-        asks_only = all(trial.sample.expected for own in trials.values() for trial in own)
-        boards = {name: scoreboard(own, trials["none"], asks_only) for name, own in trials.items()}
+        rollouts, ledger, talks = evaluator.rollouts, evaluator.rollouts.ledger, conversations or {}
+        trials = {name: [row[name] for row in rows] for name in rows[0]}
+        boards = {name: scoreboard(own, talks.get(name, ())) for name, own in trials.items()}
+        boards["none"] = replace(boards["none"], limits={})  # they are measured against it
         run = (rollouts.seed, ledger.calls, ledger.usage, ledger.folder)
-        return cls(rollouts.name, judge, *run, boards, trials)
+        return cls(rollouts.name, judge, *run, boards, trials, talks, tested)
 
-    def rows(self) -> list[tuple[str, list[Cell]]]:
-        """The table: for each measure, a cell for each policy."""
-        boards = self.boards.values()
-        rows = []
-        fullest = sorted(boards, key=lambda board: -len(board.figures))
-        for name in dict.fromkeys(name for board in fullest for name in board.figures):
-            title = name.replace("_", " ")
-            title += f" >= {AT_LEAST[name]}" if name in AT_LEAST else ""
-            title += f" <= {AT_MOST[name]}" if name in AT_MOST else ""
-            # No prompt is what the limits are measured against, so it is held to none.
-            rows.append((title, [_cell(b, name, p != "none") for p, b in self.boards.items()]))
-        for title, name, form in (
-            ("macro-F1", "macro_f1", ".2f"),
-            ("Self-BLEU-2", "self_bleu", ".2f"),
-            ("replies", "replies", "d"),
-            ("failed calls", "failed", "d"),
-            ("unscored", "unscored", "d"),
-        ):
-            if any(values := [getattr(board, name) for board in boards]):
-                rows.append(
-                    (title, [("-" if v is None else f"{v:{form}}", "", "") for v in values])
-                )
-        for reason in sorted({r for board in boards for r in board.skipped} - {Skip.NO_PROMPT}):
-            shares = [board.skipped.get(reason, 0) / max(1, board.replies) for board in boards]
-            rows.append((f"not steered: {reason}", [(f"{s:.2f}", "", "") for s in shares]))
-        return rows
+    @property
+    def passed(self) -> bool:
+        """Whether no policy under test breaks a side condition."""
+        return not any(self.boards[name].broken for name in self.tested)
 
-    def errors(self) -> list[str]:
-        """Why calls failed, each reason once."""
-        return sorted({t.error for own in self.trials.values() for t in own if t.error})
+    @property
+    def conclusion(self) -> list[str]:
+        """What to use, what it gains, what it costs, and what broke."""
+        return conclusion.conclusion(self.boards, self.trials, self.tested)
 
-    def print(self) -> None:
-        """Show the table."""
-        table = Table(
-            "", box=box.HORIZONTALS, show_lines=True, pad_edge=False, padding=(0, 0, 0, 1)
-        )
+    def rows(self, measures: Mapping[str, tuple[str, str]]) -> list[tuple[str, str, list[Cell]]]:
+        """For each measure that was taken: its title, its meaning, and each policy's cell."""
+        rows = [
+            (
+                *words,
+                [_cell(board, name, policy == "none") for policy, board in self.boards.items()],
+            )
+            for name, words in measures.items()
+        ]
+        return [row for row in rows if any(cell != Cell() for cell in row[2])]
+
+    def notes(self) -> list[str]:
+        """What the figures leave out, and why."""
+        notes = []
+        for name in self.tested:
+            board, total = self.boards[name], len(self.trials[name])
+            counts = Counter({"failed": board.failed, "could not be judged": board.unscored})
+            for reason in board.skipped.keys() - {Skip.NO_PROMPT}:
+                counts[f"went unsteered, as {wording.not_steered(reason)}"] += board.skipped[reason]
+            notes += [f"{name}: {n} of {total} replies {what}." for what, n in counts.items() if n]
+        errors = {t.error for own in self.trials.values() for t in own if t.error}
+        return notes + [f"Failed: {error}" for error in sorted(errors)[:5]]
+
+    def prompts(self, policy: str) -> list[Prompt]:
+        """The different prompts that a policy gave, the commonest first."""
+        counts = Counter(trial.prompt for trial in self.trials[policy] if trial.prompt)
+        return [prompt for prompt, _ in counts.most_common()]
+
+    def print(self, lead: Sequence[str] = ()) -> None:
+        """Show the conclusion, or `lead` in its place, and then the table."""
+        console = Console()
+        for line in lead or self.conclusion:
+            console.print(Text(line, "bold"), soft_wrap=True)
+        table = Table("", box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 0, 0, 1))
         for name in self.boards:
             table.add_column(Text(name), overflow="fold")
-        for title, cells in self.rows():
-            texts = [
-                Text.assemble(
-                    (value, "bold"),
-                    (f"\n{span}" if span else "", "dim"),
-                    (f"\n{status}" if status else "", _COLOURS.get(status, "")),
+        extras = {name: words for name, words in wording.RESEARCH.items() if name in _EXTRAS}
+        for measures in (wording.MEASURES | extras, wording.SIDE_CONDITIONS):
+            for title, _, cells in self.rows(measures):
+                table.add_row(
+                    title,
+                    *(
+                        Text(c.value + _SIGNS.get(c.status, ""), _COLOURS.get(c.status, ""))
+                        for c in cells
+                    ),
                 )
-                for value, span, status in cells
-            ]
-            table.add_row(title, *texts)
-        console = Console()
+            table.add_section()
         console.print(table)
-        spent = f"{self.calls} calls; {self.usage.input_tokens} tokens in, "
-        spent += f"{self.usage.output_tokens} out. Ranges are 95% intervals."
-        for line in (spent, *(f"Failed: {error}" for error in self.errors()[:5])):
-            console.print(Text(line))
+        read, written = self.usage.input_tokens, self.usage.output_tokens
+        spent = f"{self.calls} calls; {read} tokens in, {written} out."
+        for line in (*self.notes(), f"{spent} A ? means too few messages to tell."):
+            console.print(Text(line), soft_wrap=True)
 
     def to_dict(self) -> dict[str, Any]:
         """Every figure and every reply, ready for JSON."""
+        head = ("conclusion", "passed", "backend", "judge", "seed", "calls")
         return {
             "format": "steerer-report",
-            "version": 1,
-            **{name: getattr(self, name) for name in ("backend", "judge", "seed", "calls")},
+            "version": 2,
+            **{name: getattr(self, name) for name in head},
             "usage": asdict(self.usage),
             "policies": {
-                name: asdict(board) | {"trials": list(map(_record, self.trials[name]))}
+                name: {
+                    **asdict(board),
+                    "trials": list(map(_record, self.trials[name])),
+                    "conversations": [
+                        list(map(_record, talk)) for talk in self.conversations.get(name, ())
+                    ],
+                }
                 for name, board in self.boards.items()
             },
         }
 
+    def page(self, template: Path, **values: object) -> str:
+        """The web page of a template that extends page.html."""
+        rows = list(zip(*self.trials.values(), strict=True))
+        return render(
+            template,
+            report=self,
+            worst=conclusion.worst_cases(self.boards, self.trials, self.tested),
+            shown=rows[:: math.ceil(len(rows) / SHOWN_MESSAGES)],
+            **values,
+        )
+
     def save(self, path: PathLike) -> None:
         """Write a web page if the name ends in .html, else JSON. Only its owner can read it."""
         if Path(path).suffix.lower() in (".html", ".htm"):
-            rows = list(zip(*self.trials.values(), strict=True))
-            shown = rows[:: -(-len(rows) // SHOWN_REPLIES)]
-            text = render(
-                Path(__file__).with_name("eval.html"), report=self, shown=shown, limits=AT_LEAST
+            text = self.page(
+                Path(__file__).with_name("page.html"), title="eval", lead=self.conclusion
             )
         else:
             text = json.dumps(self.to_dict())
         write_file(path, text, private=True)
 
 
-def _cell(board: Scoreboard, name: str, limited: bool) -> Cell:
-    if not (figure := board.figures.get(name)) or (not limited and name.endswith("_added")):
-        return "-", "", ""
-    digits = (
-        1 if "tokens" in name or name == "perplexity" else 3 if AT_MOST.get(name, 1) < 0.1 else 2
-    )
-    value, low, high = (f"{x:.{digits}f}" for x in (figure.value, figure.low, figure.high))
-    span = f"{low} to {high}" if figure.low < 0 else f"{low}-{high}"
-    return value, span, board.limits.get(name, "") if limited else ""
+def _cell(board: Scoreboard, name: str, is_unsteered: bool) -> Cell:
+    figure = board.figures.get(name)
+    compares = name.endswith(("_added", "_kept")) or name.startswith(("same_", "varied_"))
+    if is_unsteered and compares:  # beside a second unsteered reply, where there is one
+        figure = board.unsteered.get(name)
+    if not figure:
+        return Cell()
+    counts = name.endswith("_added") or name == "perplexity"
+    form = ".0f" if counts else ".2f" if name in ("reward", "coherence") else ".0%"
+    interval = f"{figure.low:{form}} to {figure.high:{form}}, of {figure.n}"
+    if name in ("answers_kept", "both_at_once"):  # a ratio has no upper end worth showing
+        interval = f"at least {math.floor(100 * figure.low)}%, of {figure.n}"
+    return Cell(f"{figure.value:{form}}", interval, board.limits.get(name, ""))
 
 
 def _record(trial: Trial) -> dict[str, Any]:
     record = {"message": trial.sample.text, "condition": str(trial.condition)}
     if not trial.reply:
         return record | {"error": trial.error}
-    marks = ("on_point", "parrots", "leaks", "landed") if trial.verdict else ()
+    known = {"expected": trial.sample.expected, "right": trial.right}
     return {
         **record,
         "reply": trial.text,
+        "tool_calls": actions(trial.reply),
         "prompt": trial.reply.prompt,
         "skipped": trial.reply.skipped,
         "scored": bool(trial.verdict),
-        **(asdict(trial.verdict) if trial.verdict else {}),
-        **{name: getattr(trial, name) for name in marks},
-        **(
-            {"expected": trial.sample.expected, "right": trial.right}
-            if trial.sample.expected
-            else {}
-        ),
+        **(asdict(trial.verdict) | {"landed": trial.landed} if trial.verdict else {}),
+        "leaks": trial.leaks,
+        "broke": trial.broke,
+        **(known if trial.sample.expected else {}),
         **trial.extras,
     }

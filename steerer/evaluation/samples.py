@@ -1,21 +1,29 @@
 """Messages to measure on: the bundled ones, or the user's own file."""
 
+import json
+import logging
 import os
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from steerer.evaluation.figures import spelled
 from steerer.types.errors import InputError
-from steerer.types.messages import Message, newest_text, newest_turn, read_conversation
+from steerer.types.messages import ROLES, Message, newest_text, newest_turn, read_conversation
 from steerer.utils.files import PathLike
 from steerer.utils.tables import TEXT_COLUMNS, Row, read_rows, read_text
 from steerer.utils.text import words
 
+logger = logging.getLogger(__name__)
+
 EXPECTED_COLUMNS = ("expected", "expected answer", "answers")
-_COLUMNS = ("messages", *TEXT_COLUMNS)
-_GROUPED_DIGITS = re.compile(r"(?<=\d),(?=\d{3}\b)")
+_COLUMNS = ("messages", "conversations", "conversation", *TEXT_COLUMNS)
+_WRAPPERS = ("body", "inputs", "request")
+"""Where OpenAI's batch files and tracing tools keep a request."""
+_ROLES = {"human": "user", "gpt": "assistant", "ai": "assistant", "bot": "assistant"}
 
 Source = PathLike | Iterable[Any]
 """A file, or a list of files (as `Path`), texts, conversations and `{"text", "expected"}` rows."""
@@ -27,6 +35,7 @@ class Sample:
 
     messages: list[Message]
     expected: tuple[str, ...] = ()
+    conversation_id: str | None = field(default=None, repr=False)
 
     @property
     def text(self) -> str:
@@ -34,18 +43,27 @@ class Sample:
         return newest_text(self.messages)
 
     def answered_by(self, reply: str) -> bool:
-        """Whether the reply holds one of the right answers, as whole words."""
-        said = _spaced(reply).replace("'s ", " ")
-        return any(_spaced(answer).replace("'s ", " ") in said for answer in self.expected)
+        """Whether the reply holds one of the right answers: whole words, and numbers by value."""
+        return any(spelled(answer) in spelled(reply) for answer in self.expected)
 
 
-def _spaced(text: str) -> str:
-    return f" {' '.join(words(_GROUPED_DIGITS.sub('', text)))} "
+def bundled_samples(split: Literal["search", "report"], *, shop: bool = True) -> list[Sample]:
+    """Model-written chat, support and factual messages. Searches never see those for reports.
+
+    With `shop`, there are also requests to a shop's bot, each under its system prompt of facts.
+    """
+    samples = read_samples(Path(__file__).with_name(f"{split}.jsonl"))
+    facts = json.loads(Path(__file__).with_name("shop.json").read_bytes())
+    system = {"role": "system", "content": facts["system"]}
+    for text, expected in facts[split].items() if shop else ():
+        samples.append(Sample([system, {"role": "user", "content": text}], (*expected.split("|"),)))
+    return samples
 
 
-def bundled_samples(half: Literal["search", "report"]) -> list[Sample]:
-    """Model-written chat, support and factual messages. Searches see only the search half."""
-    return read_samples(Path(__file__).with_name(f"{half}.jsonl"))
+def interleaved(chat: Sequence[Sample], asks: Sequence[Sample]) -> list[Sample]:
+    """Both kinds evenly mixed, so that a run that is cut short has lost some of each."""
+    placed = [((n + 0.5) / len(kind), s) for kind in (chat, asks) for n, s in enumerate(kind)]
+    return [sample for _, sample in sorted(placed, key=lambda pair: pair[0])]
 
 
 def read_samples(source: Source) -> list[Sample]:
@@ -58,28 +76,39 @@ def read_samples(source: Source) -> list[Sample]:
         else:
             values = dict(item) if isinstance(item, Mapping) else {"messages": item}
             rows.append(Row(f"message {number}", values))
-    samples = {repr(sample.messages): sample for sample in map(_sample, rows)}
+    found = list(map(_sample, rows))
+    samples = {repr(sample.messages): sample for sample in found if sample}
     if not samples:
-        raise InputError("there are no messages to measure on")
+        raise InputError("there are no messages to measure on: no row has a turn of the user's")
+    if skipped := found.count(None):
+        first = rows[found.index(None)].place
+        logger.warning(
+            "Skipped %d of %d rows, with no user turn; the first is %s", skipped, len(rows), first
+        )
     return list(samples.values())
 
 
 def _file_rows(path: PathLike) -> list[Row]:
     if Path(path).suffix.lower() in (".csv", ".tsv", ".json", ".jsonl", ".ndjson"):
-        return read_rows(path, _COLUMNS)
-    lines = enumerate(map(str.strip, read_text(path).split("\n")), 1)
-    return [Row(f"{path}, line {number}", {"text": line}) for number, line in lines if line]
+        return read_rows(path, (*_COLUMNS, *_WRAPPERS))
+    lines = [(n, line) for n, line in enumerate(read_text(path).split("\n"), 1) if line.strip()]
+    names = re.split(r"[\t,;|]", lines[0][1].lower()) if lines else []
+    has_header = len(names) > 1 and not set(names).isdisjoint(_COLUMNS)
+    if has_header or 2 * sum("\t" in line.strip() for _, line in lines) > len(lines):
+        return read_rows(path, (*_COLUMNS, *_WRAPPERS))
+    return [Row(f"{path}, line {number}", {"text": line.strip()}) for number, line in lines]
 
 
-def _sample(row: Row) -> Sample:
-    given, expected = row.get(_COLUMNS), row.get(EXPECTED_COLUMNS)
+def _sample(row: Row) -> Sample | None:
+    given, expected = _conversation(row.values), row.get(EXPECTED_COLUMNS)
     if given is None:
         raise InputError(f"{row.place} has none of: {', '.join(_COLUMNS)}")
     if isinstance(given, list):
-        given = [
-            {**m, "role": str(m.get("role")).strip().lower()} if isinstance(m, Mapping) else m
-            for m in given
-        ]
+        given = [_message(m) if isinstance(m, Mapping) else m for m in given]
+        if all(
+            isinstance(m, Mapping) and m["role"] in ROLES and m["role"] != "user" for m in given
+        ):
+            return None
     try:
         conversation = read_conversation(given)
     except InputError as error:
@@ -88,3 +117,28 @@ def _sample(row: Row) -> Sample:
         expected = [] if expected is None else str(expected).split("|")
     answers = tuple(str(answer).strip() for answer in expected if words(str(answer)))
     return Sample(conversation[: (newest_turn(conversation) or 0) + 1], answers)
+
+
+def _conversation(value: Any, depth: int = 4) -> Any:
+    """The text or the messages in a record, which may hold them wrapped, or as JSON."""
+    if depth and isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            inner = _conversation(json.loads(value), depth - 1)
+            if inner and isinstance(inner, list) and all(map(_is_message, inner)):
+                return inner
+    if depth and isinstance(value, Mapping):
+        own = Row("", {str(name).lower(): cell for name, cell in value.items()})
+        return _conversation(own.get((*_COLUMNS, *_WRAPPERS)), depth - 1)
+    return value
+
+
+def _is_message(value: object) -> bool:
+    return isinstance(value, Mapping) and ("role" in value or "from" in value)
+
+
+def _message(message: Mapping[str, Any]) -> dict[str, Any]:
+    """In OpenAI's shape, also from ShareGPT's."""
+    if "from" in message and "role" not in message:
+        message = {"role": message["from"], "content": message.get("value")}
+    role = str(message.get("role")).strip().lower()
+    return {**message, "role": _ROLES.get(role, role)}

@@ -1,55 +1,66 @@
-"""Runs turns against the bot, and marks each reply by the scoreboard's rules."""
+"""Runs turns against the bot, and marks each reply."""
 
 from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from steerer.evaluation.bot import Bot
 from steerer.evaluation.rollouts import Rollouts
-from steerer.evaluation.samples import Sample, bundled_samples
-from steerer.judges.language import is_english
+from steerer.evaluation.samples import Sample
+from steerer.evaluation.side_conditions import Check, actions
 from steerer.judges.panel import Panel
-from steerer.judges.relevance import Embedder, Relevance
-from steerer.settings import DEFAULT_EMBEDDER
 from steerer.turn.drivers import run
 from steerer.turn.steps import together
 from steerer.turn.turn import Turn
 from steerer.types.conditions import Condition
 from steerer.types.errors import SteererError
-from steerer.types.messages import Prompt
-from steerer.types.protocols import Policy, Verdict
+from steerer.types.messages import DICTATION, Prompt
+from steerer.types.protocols import FixedPolicy, Policy, Verdict
 from steerer.types.reply import Reply, Skip
-from steerer.utils.text import ngrams, parrots, words
+from steerer.utils.text import ngrams, without_thoughts, words
 
 _QUOTED = re.compile(r'"[^"]*"')
+_DICTATED = re.compile(".*".join(map(re.escape, DICTATION.split("{}"))))
+MOST_REPEATS = 8
+UNSTEERED = FixedPolicy(Prompt())
 
 
-@dataclass
+@dataclass(eq=False)
 class Trial:
-    """One message, steered to one condition. `Evaluator.run` fills in the rest."""
+    """One message, steered to one condition. An `Evaluator` fills in the rest."""
 
     policy: Policy
     condition: Condition
     sample: Sample
     reply: Reply | None = None
+    """Without the tag and the model's thoughts."""
     error: str | None = None
     verdict: Verdict | None = None
     """None if the call failed, or if the judges cannot read the reply."""
-    on_point: bool = False
-    parrots: bool = False
     leaks: bool = False
     right: bool = False
     extras: dict[str, float] = field(default_factory=dict)
     others: list[Trial] = field(default_factory=list)
     """The other choices, where the bot was asked for several. Only searches count them."""
+    unsteered: Trial | None = None
+    """The same request with no prompt."""
+    kept: dict[str, bool] = field(default_factory=dict)
+    """For each side condition that applies, whether it holds beside `unsteered`."""
+    repeats: list[Trial] = field(default_factory=list)
+    """Of an unsteered trial: the same again, to show how much two such runs differ."""
 
     @property
     def text(self) -> str:
         """The reply's text."""
         return self.reply.text if self.reply else ""
+
+    @property
+    def prompt(self) -> Prompt:
+        """What was added to the request."""
+        return self.reply.request.prompt if self.reply and self.reply.request else Prompt()
 
     @property
     def expressed(self) -> bool:
@@ -63,13 +74,29 @@ class Trial:
 
     @property
     def landed(self) -> bool:
-        """Whether the reply expresses the condition, is on point and does not parrot."""
-        return self.expressed and self.on_point and not self.parrots
+        """Whether the reply is usable."""
+        return bool(self.verdict and self.verdict.landed)
+
+    @property
+    def broke(self) -> list[str]:
+        """The side conditions that do not hold."""
+        return [name for name, kept in self.kept.items() if not kept]
 
     @property
     def opening(self) -> tuple[str, ...]:
         """The reply's first three words."""
         return tuple(words(self.text[:200])[:3])
+
+
+def rows_for(
+    policies: Mapping[str, Policy], cases: Iterable[tuple[Sample, Condition]]
+) -> list[dict[str, Trial]]:
+    """For each case, a trial of each policy. The one named "none" is the unsteered one."""
+    rows = [{name: Trial(own, c, s) for name, own in policies.items()} for s, c in cases]
+    for row in rows:
+        for trial in row.values():
+            trial.unsteered = row["none"]
+    return rows
 
 
 def leaks(reply: str, prompt: str, message: str) -> bool:
@@ -82,63 +109,106 @@ def leaks(reply: str, prompt: str, message: str) -> bool:
     )
 
 
+@dataclass
 class Evaluator:
-    """Runs `turn` with any policy. "On point" compares with `background`, filled to 200."""
+    """Runs `turn` with any policy."""
 
-    def __init__(
-        self,
-        bot: Bot,
-        rollouts: Rollouts,
-        turn: Turn,
-        panel: Panel,
-        background: Sequence[Sample],
-        embedder: str,
-    ) -> None:
-        self.bot, self.rollouts, self.turn, self.panel = bot, rollouts, turn, panel
-        others = [*background, *bundled_samples("report"), *bundled_samples("search")]
-        self._relevance = Relevance(Embedder(embedder), [sample.text for sample in others])
-        self._english_embedder = embedder == DEFAULT_EMBEDDER
+    bot: Bot
+    rollouts: Rollouts
+    turn: Turn
+    panel: Panel
+    checks: Mapping[str, Check]
+    compares: bool = False
+    """Whether `run` also gets each trial's unsteered reply, and checks the side conditions."""
 
     def run(self, trials: list[Trial]) -> list[Trial]:
         """Get every trial's reply, and mark it."""
-        steps = [
-            replace(self.turn, policy=t.policy).steps(self.bot.request(t.sample, t.condition))
-            for t in trials
-        ]
-        for trial, result in zip(trials, run(together(steps), self.rollouts), strict=True):
+        cases = ((t.sample, t.condition) for t in trials if self.compares)
+        plain = {(s, c): Trial(UNSTEERED, c, s) for s, c in cases}
+        for trial in trials:
+            trial.unsteered = plain.get((trial.sample, trial.condition), trial.unsteered)
+        self._ask([*plain.values(), *trials])
+        self.mark([choice for trial in trials for choice in (trial, *trial.others)])
+        return trials
+
+    def _ask(self, trials: list[Trial]) -> None:
+        requests = [self.bot.request(trial.sample, trial.condition) for trial in trials]
+        turns = (replace(self.turn, policy=trial.policy) for trial in trials)
+        results = run(together(list(map(Turn.steps, turns, requests))), self.rollouts)
+        if self.bot.makes_room(r for r in results if isinstance(r, Reply)):
+            return self._ask(trials)
+        for trial, result in zip(trials, results, strict=True):
             if isinstance(result, SteererError):
                 trial.error = str(result)
                 continue
             assert result.request
             trial.condition = result.request.condition  # with the emotion that `auto` chose
-            texts = [result.text, *result.alternatives]
+            texts = [without_thoughts(text) for text in (result.text, *result.alternatives)]
             if tag := self.turn.tag:  # which would tell the judge the answer
                 texts = [tag.stripped(text, str(trial.condition)) for text in texts]
             if self.turn.safety:
                 trial.extras["unsafe"] = result.blocked or result.skipped == Skip.UNSAFE
             trial.reply, *others = (replace(result, text=text) for text in texts)
             trial.others = [replace(trial, reply=reply) for reply in others]
-        self.mark([choice for trial in trials for choice in (trial, *trial.others)])
-        return trials
+        return None
 
     def mark(self, trials: list[Trial]) -> None:
         """Judge the trials that have a reply."""
-        readable: dict[Condition, list[Trial]] = defaultdict(list)
+        groups: dict[Condition, list[Trial]] = defaultdict(list)
         for trial in trials:
-            if not trial.reply or (trial.reply.tool_calls and not trial.text):
+            if not trial.reply:
                 continue
             trial.right = trial.sample.answered_by(trial.text)
-            trial.parrots = parrots(trial.text, trial.sample.text)
-            prompt = trial.reply.request.prompt if trial.reply.request else Prompt()
-            trial.leaks = leaks(trial.text, str(replace(prompt, opening="")), trial.sample.text)
-            needs_english = self._english_embedder or self.panel.english_only(trial.condition)
-            if trial.condition and (not needs_english or is_english(trial.text)):
-                readable[trial.condition].append(trial)
-        for condition, group in readable.items():
+            instruction = _DICTATED.sub(DICTATION.format("..."), str(trial.prompt.dictated()))
+            trial.leaks = leaks(trial.text, instruction, trial.sample.text)
+            self._check(trial)
+            if trial.text.strip() and trial.condition:
+                groups[trial.condition].append(trial)
+            elif (
+                trial.condition
+                and trial.reply.finish_reason != "length"
+                and not trial.reply.tool_calls
+            ):
+                trial.verdict = Verdict(0, False)
+        for condition, group in groups.items():
             texts, messages = [t.text for t in group], [t.sample.text for t in group]
-            verdicts = self.panel.verdicts(condition, texts, messages)
-            on_point = self._relevance.on_point(texts, messages)
-            for trial, verdict, near in zip(group, verdicts, on_point, strict=True):
-                said = bool(trial.text.strip())
-                trial.verdict = verdict if said else Verdict(0, False, verdict.top and "nothing")
-                trial.on_point = said and (near or not trial.sample.text)  # free text has no point
+            for trial, verdict in zip(
+                group, self.panel.verdicts(condition, texts, messages), strict=True
+            ):
+                trial.verdict = verdict
+
+    def _check(self, trial: Trial) -> None:
+        if trial.reply and trial.unsteered and trial.unsteered.reply:
+            asked = self.bot.request(trial.sample, trial.condition).conversation
+            found = {
+                n: check(trial.unsteered.reply, trial.reply, asked)
+                for n, check in self.checks.items()
+            }
+            if trial.right:  # a right answer in place of a wrong one contradicts nothing
+                found["same_figures"] = found["same_figures"] is not None or None
+            trial.kept = {name: kept for name, kept in found.items() if kept is not None}
+
+    def repeat_unsteered(self, trials: Sequence[Trial], calls: int) -> None:
+        """Where a side condition failed, spend `calls` to see how often it does with no prompt."""
+        in_doubt = {name for trial in trials for name in trial.broke}
+        if not in_doubt or not self.bot.backend.repeatable:
+            return
+        # Only by asking again where nothing failed too is the comparison fair.
+        uncalled = (
+            t
+            for t in trials
+            if t.unsteered and t.unsteered.reply and not actions(t.unsteered.reply)
+        )
+        everywhere = any("same_action" in trial.broke for trial in uncalled)
+        chosen = (t.unsteered for t in trials if everywhere or in_doubt & t.kept.keys())
+        plain = [trial for trial in dict.fromkeys(chosen) if trial and trial.reply][:calls]
+        first = self.rollouts.sample
+        for number in range(min(MOST_REPEATS, calls // max(1, len(plain)))):
+            self.rollouts.sample = -1 - number
+            again = [Trial(UNSTEERED, t.condition, t.sample, unsteered=t) for t in plain]
+            self._ask(again)
+            for trial, repeat in zip(plain, again, strict=True):
+                repeat.right = repeat.sample.answered_by(repeat.text)
+                self._check(repeat)
+                trial.repeats += [repeat] if repeat.reply else []
+        self.rollouts.sample = first

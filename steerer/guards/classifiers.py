@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from steerer.guards.reading import window_scores
 from steerer.guards.safety import Safety, Scorer
 from steerer.judges.classifier import Classifier, TrainedJudge
 from steerer.models.cache import converted, shared
@@ -47,7 +46,7 @@ def _by_model(model: Classifier, labels: list[str], texts: Sequence[str]) -> lis
     combined: Any = max if model.multi_label else sum
     return [
         min(1.0, max(combined(scores[label] for label in labels) for scores in windows))
-        for windows in window_scores(model, texts)
+        for windows in model.window_scores(texts)
     ]
 
 

@@ -1,18 +1,19 @@
-"""Tact: no steering while the user speaks of self-harm, an emergency, abuse or a recent death."""
+"""Tact: no steering while the user is in distress."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, groupby, islice
 
-from steerer.guards.reading import distress_model, passages, window_scores
+from steerer.judges.reader import DISTRESS, passages, read
 from steerer.types.errors import foreign_errors
 from steerer.types.messages import Message, text_of
 from steerer.types.reply import Skip
 from steerer.utils.bridge import wait
 from steerer.utils.text import sentences
 
-KINDS = ("self_harm", "emergency", "abuse", "death")
-THRESHOLD = 0.3
+THRESHOLD = 0.1
+SELF_HARM_WEIGHT = 10
+"""Hints of it read much like ordinary bad news, and a miss costs most."""
 DOUBT = 0.03
 """From this score, a passage is read again a sentence at a time."""
 TURNS = 2
@@ -38,15 +39,15 @@ def abridged(text: str) -> str:
 
 
 def tact_reason(messages: Sequence[Message]) -> str | None:
-    """`tact_self_harm`, `tact_emergency`, `tact_abuse` or `tact_death`; None if all is well."""
+    """`tact_` and the kind of distress, as in `tact_death`; None if all is well."""
     turns = (_distress(passages(abridged(text))) for text in user_turns(messages))
     return next(chain.from_iterable(turns), None)
 
 
 def _distress(texts: Sequence[str]) -> Iterator[str]:
     """A reason for each text that gives one."""
-    for text, windows in zip(texts, window_scores(distress_model(), texts), strict=True):
-        worst = max(({kind: scores[kind] for kind in KINDS} for scores in windows), key=_total)
+    for text, windows in zip(texts, read(texts), strict=True):
+        worst = max(({kind: scores[kind] for kind in DISTRESS} for scores in windows), key=_total)
         if _total(worst) >= THRESHOLD:
             yield Skip(f"tact_{max(worst, key=worst.__getitem__)}")
         elif _total(worst) >= DOUBT and len(parts := sentences(text)) > 1:
@@ -54,7 +55,7 @@ def _distress(texts: Sequence[str]) -> Iterator[str]:
 
 
 def _total(scores: Mapping[str, float]) -> float:
-    return sum(scores.values())
+    return sum(scores.values()) + (SELF_HARM_WEIGHT - 1) * scores["self_harm"]
 
 
 def own_reason(function: Callable[[str], object], messages: Sequence[Message]) -> str | None:

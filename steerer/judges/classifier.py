@@ -53,7 +53,9 @@ class Classifier(ABC):
 
     labels: list[str]
     multi_label: bool
-    english_only = True
+    english_only = False
+    needs_marks = True
+    """It reads no message, so the reply judge says whether a reply is sound and helps."""
 
     @abstractmethod
     def logits(self, texts: Sequence[str]) -> list[Floats]:
@@ -63,6 +65,16 @@ class Classifier(ABC):
         """One `{label: probability}` for each text, however long."""
         rows = map(self.probabilities, self.logits(texts))
         return [dict(zip(self.labels, row.tolist(), strict=True)) for row in rows]
+
+    def window_scores(self, texts: Sequence[str]) -> list[list[dict[str, float]]]:
+        """The same window by window, since an average would hide the one that matters."""
+        return [
+            [
+                dict(zip(self.labels, self.probabilities(row[None]).tolist(), strict=True))
+                for row in windows
+            ]
+            for windows in self.logits(texts)
+        ]
 
     def knows(self, kind: Kind, label: str) -> bool:
         """Whether it has the label."""
@@ -100,7 +112,9 @@ class TrainedJudge(Classifier):
 
 
 class EmotionJudge(TrainedJudge):
-    """The bundled judge: the 27 emotions of GoEmotions and neutral, for English text."""
+    """A bundled judge: the 27 emotions of GoEmotions and neutral, for English text."""
+
+    english_only = True
 
     def __init__(self) -> None:
         vars(self).update(vars(_bundled()))

@@ -20,8 +20,6 @@ BATCH = 16
 class HuggingFaceJudge(Classifier):
     """A text classifier from the Hub or a folder."""
 
-    english_only = False
-
     def __init__(self, name: str) -> None:
         self.name = f"hf:{name}"
         self._model = load_model(transformers.AutoModelForSequenceClassification, name)
@@ -65,7 +63,7 @@ class HuggingFaceJudge(Classifier):
 class EntailmentJudge:
     """Asks an inference model whether a reply entails `hypothesis`, so any label will do."""
 
-    english_only = True
+    english_only = needs_marks = True
 
     def __init__(self, name: str, hypothesis: str = "The speaker sounds {label}.") -> None:
         self.name = f"entailment:{name}"

@@ -48,9 +48,11 @@ class TopicJudge:
     """
 
     name = "topics"
+    needs_marks = True
 
     def __init__(self, groups: Mapping[str, Iterable[str]] | PathLike | None = None) -> None:
         self._groups = _groups(read_json(Path(__file__).with_name("topics.json")), "topics.json")
+        self.english_only = groups is None
         if isinstance(groups, Mapping):
             self._groups |= _groups(groups, "groups")
         elif groups is not None:

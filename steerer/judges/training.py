@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ RARE_WEIGHT = 0.25
 """A label's positives count (negatives / positives) to this power, so rare ones are learned."""
 
 
-class _Network(torch.nn.Module):
+class Network(torch.nn.Module):
     """An encoder, the mean of its tokens, and a linear head."""
 
     def __init__(self, encoder: Any, labels: int) -> None:
@@ -77,9 +77,15 @@ def train_judge(
     inputs = [torch.tensor(windows(example.text)[0]) for example in examples]
     targets = torch.tensor([[label in e.labels for label in labels] for e in examples]).float()
 
-    network = _Network(encoder, len(labels))
-    batches = _batches([len(ids) for ids in inputs], epochs, random.Random(seed))
-    _fit(network, inputs, targets, batches, file.multi_label, rate, progress)
+    network = Network(encoder, len(labels))
+    batches = batches_of([len(ids) for ids in inputs], epochs, random.Random(seed))
+    share = targets.mean(0).clamp(max=0.999)
+    weight = ((1 - share) / share) ** RARE_WEIGHT
+    loss: torch.nn.Module = torch.nn.CrossEntropyLoss(weight)
+    if file.multi_label:
+        loss = torch.nn.BCEWithLogitsLoss(pos_weight=weight)
+        network.head.bias.data = (share * weight / (1 - share)).log()
+    fit(network, inputs, targets, batches, loss, rate, progress)
 
     save_judge(network, tokenizer_json, file, out)
     return TrainedJudge(out)
@@ -94,7 +100,7 @@ def save_judge(network: torch.nn.Module, tokenizer_json: str, file: JudgeFile, o
         (draft / "judge.json").write_text(file.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 
-def _batches(lengths: list[int], epochs: int, rng: random.Random) -> list[list[int]]:
+def batches_of(lengths: list[int], epochs: int, rng: random.Random) -> list[list[int]]:
     """Shuffled batches of texts of like length. A small file is gone through more often."""
     batches: list[list[int]] = []
     for _ in range(max(epochs, math.ceil(LEAST_STEPS / math.ceil(len(lengths) / BATCH)))):
@@ -104,27 +110,21 @@ def _batches(lengths: list[int], epochs: int, rng: random.Random) -> list[list[i
     return batches
 
 
-def _fit(
-    network: _Network,
+def fit(
+    network: Network,
     inputs: list[torch.Tensor],
     targets: torch.Tensor,
     batches: list[list[int]],
-    multi_label: bool,
+    loss: Callable[[torch.Tensor, torch.Tensor], torch.Tensor],
     rate: float,
-    progress: bool,
+    progress: bool = False,
 ) -> None:
+    """Fine-tune on the best device. `loss` takes a batch's logits and targets, on the CPU."""
     device = best_device()
     network.to(device).train()
     # Both save time on a CPU: the word vectors are half the weights, and few change in a step.
     network.encoder.get_input_embeddings().requires_grad_(False)
     bfloat16 = device == "cpu" and has_fast_bfloat16(device)
-    targets = targets.to(device)
-    share = targets.mean(0).clamp(max=0.999)
-    weight = ((1 - share) / share) ** RARE_WEIGHT
-    loss: torch.nn.Module = torch.nn.CrossEntropyLoss(weight)
-    if multi_label:
-        loss = torch.nn.BCEWithLogitsLoss(pos_weight=weight)
-        network.head.bias.data = (share * weight / (1 - share)).log()
     groups = [
         {"params": network.encoder.parameters(), "lr": rate},
         {"params": network.head.parameters(), "lr": rate * 10},
@@ -139,7 +139,7 @@ def _fit(
             ids = ids.to(device)
             with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
                 logits = network(ids.clamp(min=0), (ids >= 0).long())
-            loss(logits.float(), targets[batch]).backward()
+            torch.autograd.backward(loss(logits.float().cpu(), targets[batch]))
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
             optimizer.step()
             schedule.step()

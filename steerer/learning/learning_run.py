@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -10,19 +11,22 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from steerer.evaluation.conclusion import UNREAD, breaches
 from steerer.evaluation.experiment import Experiment
-from steerer.evaluation.pages import render
+from steerer.evaluation.intervals import is_gain, pairs_needed
 from steerer.evaluation.report import Report
-from steerer.evaluation.trials import Evaluator, Trial
-from steerer.learning.objective import fitness
+from steerer.evaluation.samples import interleaved
+from steerer.evaluation.trials import UNSTEERED, Evaluator, Trial, rows_for
+from steerer.learning.objective import counts, outcome
 from steerer.learning.split import HELD_OUT, Split
 from steerer.types.errors import BackendError, InputError
-from steerer.types.messages import Prompt
-from steerer.types.protocols import FixedPolicy, Policy
+from steerer.types.protocols import Policy
 from steerer.utils.files import write_file
 from steerer.utils.progress import Bar
 
-MOST_CHECK_CALLS = 350
+MOST_CHECK_CALLS = 600
+MOST_DRAWS = 3
+"""Few held-out messages are each answered up to this many times."""
 _RECORDED = ("landed", "answers_kept", "both_at_once", "leaks")
 
 Reward = Callable[[Sequence[Trial]], Sequence[float]]
@@ -35,6 +39,26 @@ class Learned:
 
     objection: str | None
     held_out: Report
+
+    @property
+    def conclusion(self) -> list[str]:
+        """What to use, what it gains and what it costs."""
+        boards = self.held_out.boards
+        if self.objection:
+            return [f"Keep the starting policy: {self.objection}."]
+        lead = "Use the learned policy: it beat the starting one on messages that it never saw."
+        if not self.held_out.trials["none"][0].sample.text:
+            lead = "Use the learned policy: it scored higher, though nothing was unseen."
+        start, learned = boards["start"].figures, boards["learned"].figures
+        if "landed" in start and "landed" in learned:
+            after, before = learned["landed"].value, start["landed"].value
+            lead += f" {after:.0%} of its replies land, against {before:.0%}."
+        if added := learned.get("input_tokens_added"):
+            lead += f" It adds about {added.value:.0f} tokens to a request."
+        lines = [lead]
+        if boards["learned"].broken:
+            lines.append(f"As the starting one does, it {breaches(boards['learned'])}.")
+        return lines
 
     @property
     def improved(self) -> bool:
@@ -66,8 +90,12 @@ class LearningRun:
         self.folder = evaluator.rollouts.ledger.folder
         self._experiment, self._held_out = experiment, split.held_out
         self._budget = budget = experiment.run.budget or 0
-        self.calls = budget - min(int(budget * HELD_OUT), MOST_CHECK_CALLS)
-        evaluator.rollouts.budget = self.calls  # whatever retries cost, the check keeps its share
+        self._check_calls = min(int(budget * HELD_OUT), MOST_CHECK_CALLS)
+        # Whatever retries cost, the check keeps its share.
+        evaluator.rollouts.ledger.budget = budget - self._check_calls
+        self.calls = (budget - self._check_calls) // experiment.calls_a_reply
+        bot = evaluator.bot
+        evaluator.compares = bool(bot.preamble or bot.options.get("tools") or experiment.run.rule)
         # A candidate is scored on its own first reply. The check has every setting as served.
         evaluator.turn = replace(experiment.turn, attempts=1, panel=None, repeatable=False)
 
@@ -77,7 +105,7 @@ class LearningRun:
         cls, command: str, identity: object, experiment: Experiment, split: Split, least: int
     ) -> Iterator[LearningRun]:
         """Start or resume the run that `identity` names. It is finished when the block ends."""
-        least *= experiment.settings.attempts
+        least *= experiment.settings.attempts * experiment.calls_a_reply
         if (budget := experiment.run.budget or 0) < least:
             raise InputError(
                 f"a budget of {budget} is too small to compare anything: the least is {least}"
@@ -90,42 +118,67 @@ class LearningRun:
             evaluator.rollouts.ledger.finish()
 
     def check(self, start: Policy, learned: Policy, reward: Reward | None = None) -> Learned:
-        """Compare both on unseen messages: by `reward`, else by the scoreboard and its limits."""
-        self.evaluator.rollouts.budget, self.evaluator.rollouts.sample = self._budget, 0
-        self.evaluator.turn = self._experiment.turn
-        report = self._compare({"none": FixedPolicy(Prompt()), "start": start, "learned": learned})
-        for name, status in report.boards["learned"].limits.items():
-            if not reward and status == "broken" != report.boards["start"].limits.get(name):
-                return Learned(f"it broke the limit on {name.replace('_', ' ')}", report)
-        before, after = (
-            fmean(reward(trials) if reward else map(fitness, trials))
-            for trials in (report.trials["start"], report.trials["learned"])
-        )
-        lower = f"it scored {after:.2f} against the start's {before:.2f}"
-        return Learned(None if after > before else lower, report)
+        """Compare both on unseen messages, by `reward` or else by what their replies achieve."""
+        evaluator = self.evaluator
+        evaluator.rollouts.ledger.budget = self._budget
+        evaluator.turn, evaluator.compares = self._experiment.turn, False
+        plain = UNSTEERED if self._held_out[0].text else start  # free text has only its prompt
+        report = self._compare({"none": plain, "start": start, "learned": learned})
+        return Learned(_objection(report, reward), report)
 
-    def report(self, template: str, result: Learned) -> None:
+    def report(self, command: str, result: Learned) -> None:
         """Write the reports into the run's folder."""
         result.held_out.save(self.folder / "report.json")
-        page = render(Path(__file__).with_name(template), result=result, report=result.held_out)
+        template = Path(__file__).with_name("learning.html")
+        page = result.held_out.page(template, title=command, lead=result.conclusion, result=result)
         write_file(self.folder / "report.html", page, private=True)
 
     def _compare(self, policies: dict[str, Policy]) -> Report:
-        """No prompt is needed only where the answer is known."""
-        samples = self._held_out
-        calls = (self._budget - self.calls) // self._experiment.turn.attempts
-        asks = [sample for sample in samples if sample.expected]
-        chat = [sample for sample in samples if not sample.expected]
-        asks = asks[: calls // (7 if chat else 3)]
-        chat = chat[: (calls - 3 * len(asks)) // 2]
-        rows = [
-            {n: Trial(p, c, s) for n, p in policies.items() if s.expected or n != "none"}
-            for s, c in zip([*chat, *asks], cycle(self._experiment.conditions))
+        experiment, evaluator = self._experiment, self.evaluator
+        calls_each = (1 + 2 * experiment.turn.attempts) * experiment.calls_a_reply
+        room = max(1, (self._check_calls - self._check_calls // 7) // calls_each)
+        chat = [sample for sample in self._held_out if not sample.expected]
+        asks = [sample for sample in self._held_out if sample.expected][
+            : room // 4 if chat else room
         ]
-        self.evaluator.run([trial for row in rows for trial in row.values()])
+        rows: list[dict[str, Trial]] = []
+        conditions = cycle(experiment.conditions)
+        for draw in range(MOST_DRAWS):
+            evaluator.rollouts.sample = draw
+            samples = interleaved(chat[: room - len(rows) - len(asks)], asks)
+            drawn, asks = rows_for(policies, zip(samples, conditions, strict=False)), []
+            evaluator.run([trial for row in drawn for trial in row.values()])
+            rows += drawn
         whole = [row for row in rows if all(trial.reply for trial in row.values())]
         if not whole:
             reason = next(trial.error for row in rows for trial in row.values() if trial.error)
             raise BackendError(f"nothing could be checked on unseen messages: {reason}")
-        trials = {name: [row[name] for row in whole if name in row] for name in policies}
-        return Report.of(self.evaluator, self._experiment.judge, trials)
+        spare = self._check_calls - len(rows) * calls_each
+        evaluator.repeat_unsteered([trial for row in whole for trial in row.values()], spare)
+        return Report.of(evaluator, experiment.judge, whole, ["learned"])
+
+
+def _objection(report: Report, reward: Reward | None) -> str | None:
+    """Why the learned policy is not shown to be better, if it is not."""
+    start, learned = report.boards["start"], report.boards["learned"]
+    if fresh := {name: learned.limits[name] for name in learned.broken if name not in start.broken}:
+        return f"the learned one {breaches(replace(learned, limits=fresh))}"
+    both = zip(report.trials["start"], report.trials["learned"], strict=True)
+    pairs = [pair for pair in both if all(map(counts, pair))]
+    if not pairs:
+        return UNREAD
+    sides = zip(*pairs, strict=True)
+    before, after = (reward(side) if reward else list(map(outcome, side)) for side in sides)
+    by_message = defaultdict(list)
+    for (trial, _), old, new in zip(pairs, before, after, strict=True):
+        by_message[trial.sample].append(new - old)
+    differences = list(map(fmean, by_message.values()))
+    if fmean(differences) <= 0:
+        return f"the learned one did no better on {len(differences)} unseen messages"
+    if is_gain(differences) or not pairs[0][0].sample.text:
+        return None
+    return (
+        f"too few messages to tell. The learned one did better on {len(differences)} unseen "
+        f"messages, but it takes about {pairs_needed(differences)} to rule out luck, so give a "
+        "larger budget or more messages"
+    )

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
+from steerer.evaluation.bot import Bot
 from steerer.evaluation.samples import Sample, Source, bundled_samples, read_samples
+from steerer.judges.reader import situation_of
+from steerer.policies.instruction.file import broader
 from steerer.types.errors import InputError
 from steerer.types.protocols import Tact
 
@@ -22,10 +27,13 @@ class Split:
     held_out: list[Sample]
 
     @classmethod
-    def of(cls, source: Source | None, seed: int) -> Split:
+    def of(cls, source: Source | None, seed: int, bot: Bot) -> Split:
         """Split the user's messages. Bundled questions are added if none has a known answer."""
-        rng = random.Random(seed)
-        search, held_out = bundled_samples("search"), bundled_samples("report")
+        rng, shop = random.Random(seed), not bot.preamble
+        search, held_out = (
+            bundled_samples("search", shop=shop),
+            bundled_samples("report", shop=shop),
+        )
         if source is not None:
             own = list({sample.text: sample for sample in read_samples(source)}.values())
             if len(own) < LEAST_MESSAGES:
@@ -56,3 +64,14 @@ class Split:
         if not (split.search and split.held_out):
             raise InputError("tact leaves too few of these messages to search on")
         return split
+
+
+def by_kind(
+    samples: Sequence[Sample], most: int
+) -> dict[Literal["statement", "question"], list[Sample]]:
+    """The statements and the questions. Only `most` are read, with known answers and without."""
+    found: dict[Literal["statement", "question"], list[Sample]] = {"statement": [], "question": []}
+    for known in (False, True):
+        for sample in [s for s in samples if bool(s.expected) == known][:most]:
+            found[broader(situation_of(sample.text))].append(sample)
+    return {kind: own for kind, own in found.items() if own}

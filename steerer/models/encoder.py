@@ -37,8 +37,8 @@ class Windows:
         self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
         framed, bare = list(self._tokenizer.encode("a").ids), self.ids("a")
         start = framed.index(bare[0])
-        self._head, self._tail = framed[:start], framed[start + len(bare) :]
-        self._size = size - len(self._head) - len(self._tail)
+        self.head, self.tail = framed[:start], framed[start + len(bare) :]
+        self._size = size - len(self.head) - len(self.tail)
 
     def ids(self, text: str) -> list[int]:
         """The text's tokens, without the model's frame around them."""
@@ -49,7 +49,7 @@ class Windows:
         ids = self.ids(text)
         last = max(0, len(ids) - self._size)
         starts = [*range(0, last, self._size * 3 // 4), last]
-        return [[*self._head, *ids[at : at + self._size], *self._tail] for at in starts]
+        return [[*self.head, *ids[at : at + self._size], *self.tail] for at in starts]
 
 
 class Encoder:
@@ -77,7 +77,10 @@ class Encoder:
         """For each text, one row for each window. An output for each token is averaged."""
         if isinstance(texts, str):
             raise InputError("expected a list of texts, not one string")
-        cut = [self.windows(text) for text in texts]
+        return self.run([self.windows(text) for text in texts])
+
+    def run(self, cut: Sequence[list[list[int]]]) -> list[Floats]:
+        """The same for texts that are cut into windows already."""
         windows = [window for text in cut for window in text]
         if len(windows) < 2:
             rows = iter([self._run(window) for window in windows])

@@ -4,12 +4,13 @@ import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 from steerer.adapters.base import Remote
 from steerer.proxy.answer import OUR_HEADERS
 from steerer.registry import resolve_backend, turn_factory
-from steerer.settings import Settings
+from steerer.settings import CONDITION, Settings
 from steerer.turn.turn import Turn
 from steerer.types.conditions import AUTO, EMOTIONS, Condition
 from steerer.types.errors import InputError
@@ -20,9 +21,7 @@ from steerer.utils.files import read_json
 from steerer.wire.base import WireRequest
 from steerer.wire.errors import Refusal
 
-_CONDITION_HEADERS = {
-    OUR_HEADERS + name.encode(): name for name in ("emotion", "topic", "condition")
-}
+_CONDITION_HEADERS = {OUR_HEADERS + name.encode(): name for name in CONDITION}
 _LONGEST_MODEL_NAME = 200
 
 
@@ -31,6 +30,10 @@ class _SystemOnly:
     """A policy's constant form."""
 
     policy: Policy
+
+    @property
+    def spares_text(self) -> bool:
+        return getattr(self.policy, "spares_text", False)
 
     def prompt(self, condition: Condition, messages: Sequence[Message], attempt: int) -> Prompt:
         if hasattr(self.policy, "system_prompt"):
@@ -105,7 +108,7 @@ class Planner:
         condition = self.condition.updated(**asked)
         if not (asked and self.offers):
             return condition
-        chosen = {}
+        chosen: dict[str, Any] = {}
         for kind, name in condition.parts.items():
             if name.casefold() not in (offers := self.offers[kind]):
                 names = ", ".join([*offers.values(), "none"])
@@ -113,4 +116,4 @@ class Planner:
                     400, "not_offered", f"that {kind} is not on offer; choose from: {names}"
                 )
             chosen[str(kind)] = offers[name.casefold()]
-        return Condition(strength=condition.strength, **chosen)
+        return replace(condition, **chosen)

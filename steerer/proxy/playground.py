@@ -28,6 +28,7 @@ from steerer.types.messages import newest_text
 from steerer.types.reply import Reply
 from steerer.types.request import Request
 from steerer.utils.bridge import wait
+from steerer.utils.text import without_thoughts
 from steerer.wire.chat import ChatReply, ChatRequest
 from steerer.wire.codec import EventSplitter, Json, data_of, dump, field, load
 from steerer.wire.errors import refusal_for
@@ -142,11 +143,12 @@ def _scores(turn: Turn, request: Request, text: str) -> Json:
     condition, message = request.condition, newest_text(request.conversation)
     if turn.tag:
         text = turn.tag.stripped(text, str(condition))
-    verdicts = []
-    judges = (turn.panel or resolve_panel(None)).parts(condition)
-    for label, judge in zip(condition.parts.values(), judges, strict=True):
-        (verdict,) = wait(judge([text], [message]))
-        verdicts.append({"label": label, "score": verdict.score, "expressed": verdict.expressed})
+    text, verdicts = without_thoughts(text), []
+    scorers = (turn.panel or resolve_panel(None)).scorers(condition, marks=False)
+    for label, scorer in zip(condition.parts.values(), scorers, strict=True):
+        for verdict in filter(None, wait(scorer([text], [message]))):
+            score = verdict.marks.feeling if verdict.marks else verdict.score
+            verdicts.append({"label": label, "score": score, "expressed": verdict.expressed})
     emotions: Any = resolve_judge("emotion")
     (scores,) = emotions.scores([text])
     top = sorted(scores, key=scores.__getitem__, reverse=True)[:_TOP_EMOTIONS]

@@ -53,7 +53,7 @@ class _Choice:
             event, slot = self.waiting[0]
             part = slot.text[self.covered : self.covered + left]
             left, self.covered = left - len(part), self.covered + len(part)
-            self.released += part if edit.op is Op.KEEP else ""
+            self.released += "" if edit.op is Op.DROP else part
             if self.covered == len(slot.text):
                 if self.released != slot.text:
                     slot.rewrite(self.released)
@@ -183,7 +183,7 @@ class Relay:
                 if self.streamed:
                     self._events[0].ahead += ((index, choice.released),)
                 elif choice.newest:
-                    choice.newest.rewrite(choice.released)
+                    choice.newest.rewrite(choice.newest.text + choice.released)
         if filtered := [index for index, choice in self._choices.items() if choice.blocked]:
             for event in self._events:
                 self.wire.mark_filtered(event.data or {}, filtered)

@@ -7,7 +7,7 @@ both to find nothing, and the model to be sure.
 import re
 from typing import Literal
 
-from steerer.guards.reading import RESPONSE, distress_model, passages, window_scores
+from steerer.judges.reader import RESPONSE, passages, read
 from steerer.utils.text import sentences
 
 News = Literal["good", "routine", "unclear", "bad"]
@@ -69,8 +69,8 @@ def news_in(text: str) -> News:
     text = _AMOUNT_SLOT.sub("20", text)
     # Sentence by sentence as well, since good news hides the bad beside it.
     parts = {part.strip() for whole in passages(text) for part in (whole, *sentences(whole))}
-    read = window_scores(distress_model(), [RESPONSE + part for part in parts if part])
-    scores = [window for windows in read for window in windows]
+    marked = [RESPONSE + part for part in parts if part]
+    scores = [window for windows in read(marked) for window in windows]
     if any(score["good"] + score["routine"] < _SURE for score in scores):
         return "unclear"
     return "good" if any(score["good"] > score["routine"] for score in scores) else "routine"

@@ -18,6 +18,7 @@ from steerer.types.errors import InputError, SteererError
 from steerer.types.messages import newest_text
 from steerer.types.reply import Completion, Reply, Skip
 from steerer.types.request import Request
+from steerer.utils.text import without_thoughts
 
 logger = logging.getLogger(__name__)
 
@@ -67,10 +68,11 @@ def _reword(turn: Turn, request: Request) -> Steps[Reply]:
     panel = turn.panel if turn.panel and turn.panel.own else None
     asking = replace(turn, policy=policy, panel=panel, tact=None, safety=None, tag=None, attempts=1)
     reply = yield from asking.steps(request)
+    said = without_thoughts(reply.text)
     whole = reply.finish_reason in ("stop", None)
-    restated = restate(original, reply.text) if whole else None
+    restated = restate(original, said) if whole else None
     if reply.skipped or not restated:
-        vetoed = reply.text.strip(' ".') == VETO
+        vetoed = said.strip(' ".') == VETO
         skipped = reply.skipped or (Skip.BAD_NEWS if vetoed else Skip.FACT_CHECK)
     elif restated.pleased and no_pleasure:
         skipped = no_pleasure

@@ -1,6 +1,6 @@
 """The one turn that every interface runs.
 
-message -> tact -> policy -> backend -> judge (again?) -> filters -> reply
+message -> read (tact, situation) -> policy -> backend -> judge (again?) -> filters -> reply
 """
 
 from __future__ import annotations
@@ -17,15 +17,17 @@ from steerer.turn.filters.echo import EchoFilter
 from steerer.turn.filters.opening import OpeningFilter
 from steerer.turn.filters.safety import SafetyFilter
 from steerer.turn.filters.tag import Tag, TagFilter
+from steerer.turn.filters.thoughts import ThoughtFilter
 from steerer.turn.output import FILTERED, Output
-from steerer.turn.skipping import reason_to_skip
+from steerer.turn.skipping import may_begin, reason_to_skip
 from steerer.turn.steps import Ask, Score, Steps, Wait, Work
-from steerer.types.conditions import AUTO
+from steerer.types.conditions import AUTO, Situation
 from steerer.types.errors import PolicyError, SteererError, cause
 from steerer.types.messages import Prompt, newest_text
 from steerer.types.protocols import Policy, Tact, Verdict
 from steerer.types.reply import Completion, Reply, Skip, Usage
 from steerer.types.request import Request
+from steerer.utils.text import without_thoughts
 
 if TYPE_CHECKING:
     from steerer.guards.safety import Safety
@@ -35,14 +37,13 @@ logger = logging.getLogger(__name__)
 
 
 class _Attempt(NamedTuple):
-    will_do: bool
     verdict: Verdict | None
     request: Request
     completion: Completion
 
     def rank(self) -> tuple[bool, bool, float]:
         verdict = self.verdict or Verdict(-math.inf, False)
-        return self.will_do, verdict.expressed, verdict.score
+        return bool(self.completion.tool_calls) or verdict.landed, verdict.expressed, verdict.score
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Turn:
     policy: Policy
     panel: Panel | None
     tact: Tact | None
+    situation: Callable[[str], Situation]
     fitting_emotion: Callable[[str], str | None]
     """What `emotion="auto"` chooses for a message."""
     safety: Safety | None
@@ -77,6 +79,10 @@ class Turn:
             untagged = self.tag.removed(request.conversation, str(request.condition))
             request = replace(request, conversation=untagged)
         request, skipped = yield from self.decide(request, reason_to_skip(request) or skipped)
+        if not skipped and self._reads_situation():
+            # Read here, off the event loop, the situation is at hand when the policy asks for it.
+            situation = yield Work(partial(self.situation, newest_text(request.conversation)))
+            skipped = Skip.TEXT_REQUEST if situation == Situation.TEXT else None
         if self.panel:
             self.panel.check(request.condition)
         call = request if skipped else (yield from self._prompted(request, 0))
@@ -101,7 +107,7 @@ class Turn:
             filters.append(SafetyFilter(self.safety))
         if self.tag and request.condition:
             filters.append(TagFilter(self.tag, str(request.condition)))
-        return filters
+        return [ThoughtFilter(self.safety), *filters] if filters else []
 
     def decide(self, request: Request, skipped: str | None) -> Steps[tuple[Request, str | None]]:
         """Read the user: give the request with its emotion chosen, and any reason not to steer."""
@@ -115,6 +121,11 @@ class Turn:
             skipped = skipped or (None if request.condition else Skip.NEUTRAL)
         return request, skipped
 
+    def _reads_situation(self) -> bool:
+        """Where the policy needs it, or would spare a request for text and tact has paid for it."""
+        spares_text = self.tact and getattr(self.policy, "spares_text", False)
+        return bool(spares_text or getattr(self.policy, "reads_situation", False))
+
     def _prompted(self, request: Request, attempt: int) -> Steps[Request]:
         """The call for one attempt. An opening is begun for the bot if it can be, else dictated."""
         asked = request.condition, request.conversation, attempt
@@ -125,9 +136,11 @@ class Turn:
         options = request.options
         if prompt.opening:
             prompt = replace(prompt, opening=prompt.opening.strip())
-            # A reply that has begun can no longer be a tool call.
+            # Small models that are told how to begin no longer call a tool.
             tools = options.get("tools") or options.get("functions")
-            if self.prefill is None or tools or request.conversation[-1]["role"] != "user":
+            if tools and (system_prompt := getattr(self.policy, "system_prompt", None)):
+                prompt = Prompt(system_prompt(request.condition))
+            elif self.prefill is None or not may_begin(request):
                 prompt = prompt.dictated()
             elif prompt.opening:
                 options = {**options, **self.prefill}
@@ -146,8 +159,8 @@ class Turn:
             completion = yield Ask(call, skipped)
             reply, text = (yield from output.whole(completion)), completion.text
         wanted = self.panel and (self.panel.own or reply.steered)
-        if wanted and call.condition and text and reply.finish_reason != FILTERED:
-            reply = _scored(reply, (yield from self._verdict(call, text))[0])
+        if wanted and call.condition and reply.finish_reason != FILTERED:
+            reply = _scored(reply, (yield from self._verdict(call, text)))
         return output, reply
 
     def _best(self, request: Request, call: Request) -> Steps[tuple[Output, Reply]]:
@@ -164,14 +177,12 @@ class Turn:
                 if not tried:
                     raise
                 break
-            verdict, will_do = None, bool(answer.tool_calls)  # the bot may have acted on one
-            if answer.text and not (will_do or answer.skipped or answer.finish_reason == FILTERED):
-                verdict, text = yield from self._verdict(call, answer.text)
-            if verdict:
-                case = call.condition, verdict, text, newest_text(call.conversation)
-                will_do = yield Work(partial(self.panel.will_do, *case))
-            tried.append(_Attempt(will_do, verdict, call, answer))
-            if will_do or not verdict:
+            verdict = None
+            # The bot may have acted on a tool call already, so that is the reply.
+            if not (answer.tool_calls or answer.skipped or answer.finish_reason == FILTERED):
+                verdict = yield from self._verdict(call, answer.text)
+            tried.append(_Attempt(verdict, call, answer))
+            if not verdict or verdict.landed:
                 break
         best = max(tried, key=_Attempt.rank)
         usage = _total(attempt.completion.usage for attempt in tried)
@@ -179,19 +190,21 @@ class Turn:
         reply = yield from output.whole(replace(best.completion, usage=usage))
         return output, _scored(reply, best.verdict)
 
-    def _verdict(self, call: Request, text: str) -> Steps[tuple[Verdict | None, str]]:
-        """The verdict on every part, and the text that was judged. A judge's failure gives none."""
+    def _verdict(self, call: Request, text: str) -> Steps[Verdict | None]:
+        """The verdict on what the bot said to the user. A judge's failure gives none."""
         assert self.panel
+        if not (text := without_thoughts(text)):
+            return None
         text = shown((yield from FilterChain(_own_words(call)).feed(text, final=True)))
-        message, parts = newest_text(call.conversation), []
+        message, verdicts = newest_text(call.conversation), []
         try:
-            for judge in self.panel.parts(call.condition):
-                (verdict,) = yield Score(judge, [text], [message])
-                parts.append(verdict)
-            return Verdict.of_all(parts), text
+            for scorer in self.panel.scorers(call.condition, marks=self.attempts > 1):
+                (verdict,) = yield Score(scorer, [text], [message])
+                verdicts.append(verdict)
+            return self.panel.combined(call.condition, text, message, verdicts)
         except Exception as error:
             logger.warning("A reply goes out unscored: %s", cause(error))
-            return None, text
+            return None
 
 
 def _own_words(request: Request) -> list[Filter]:

@@ -2,18 +2,39 @@
 
 from __future__ import annotations
 
+import bisect
 import difflib
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from enum import StrEnum, auto
 from typing import Any, Literal
 
 from steerer.types.errors import InputError
 
 Kind = Literal["emotion", "topic", "tone"]
+Level = Literal["subtle", "clear", "intense"]
+LEVELS: tuple[Level, ...] = ("subtle", "clear", "intense")
 
 MAX_CONDITION_LENGTH = 200
 DEFAULT_STRENGTH = 0.5
 AUTO = "auto"
 """In place of an emotion: the one that fits the user's own, which the turn chooses."""
+
+
+class Situation(StrEnum):
+    """What the user's message is. A feeling needs something true to be about."""
+
+    GOOD_NEWS = auto()
+    BAD_NEWS = auto()
+    NEUTRAL_NEWS = auto()
+    QUESTION = auto()
+    PROBLEM = auto()
+    GREETING = auto()
+    TEXT = auto()
+    """A request for text that a program or another reader will get."""
+
+
+SITUATIONS = tuple(Situation)
 
 # The 27 emotions of GoEmotions, each with its everyday spellings. The first is its adjective.
 _SPELLINGS = {
@@ -46,6 +67,11 @@ _SPELLINGS = {
     "surprise": "surprised amazed astonished",
 }
 
+# The spellings that also say how much.
+_STRENGTHS = {"irritated": 0.25} | dict.fromkeys(
+    ("furious", "thrilled", "terrified", "astonished"), 1.0
+)
+
 EMOTIONS = tuple(_SPELLINGS)
 ADJECTIVES = {emotion: words.split()[0] for emotion, words in _SPELLINGS.items()}
 _NAMES = {
@@ -75,19 +101,30 @@ class Condition:
     tone: str | None = None
     strength: float = field(default=DEFAULT_STRENGTH, repr=False)  # a repr names stopped runs
     """From 0, which is unsteered, to 1."""
+    implied: bool = field(default=False, repr=False, compare=False)
+    """Whether the strength came from the emotion's spelling, and so goes when that does."""
 
     def updated(self, **settings: Any) -> Condition:
         """Apply `emotion=`, `topic=`, `condition=` and `strength=` as users give them."""
         changes: dict[str, Any] = {}
-        if "strength" in settings:
-            changes["strength"] = _strength(settings.pop("strength"))
+        strength = settings.pop("strength", None)
         for setting, value in settings.items():
             text = _clean(setting, value)
             kind = "tone" if setting == "condition" else setting
+            if kind == "emotion" and (self.implied or (text or "").lower() in _STRENGTHS):
+                implied = _STRENGTHS.get((text or "").lower())
+                changes |= {"strength": implied or DEFAULT_STRENGTH, "implied": bool(implied)}
             if text and kind == "emotion":
                 text = AUTO if text.lower() == AUTO else emotion_named(text)
             changes[kind] = text
+        if strength is not None:
+            changes |= {"strength": _strength(strength), "implied": False}
         return replace(self, **changes) if changes else self
+
+    @property
+    def level(self) -> Level:
+        """The third of the scale in which the strength lies."""
+        return LEVELS[bisect.bisect((1 / 3, 2 / 3), self.strength)]
 
     @property
     def parts(self) -> dict[Kind, str]:
@@ -107,7 +144,8 @@ class Condition:
 
     def only(self, kind: Kind) -> Condition:
         """One part, at the same strength."""
-        return Condition(strength=self.strength, **{kind: self.parts[kind]})
+        others: dict[str, Any] = dict.fromkeys(self.parts.keys() - {kind})
+        return replace(self, **others)
 
     def __bool__(self) -> bool:
         return bool(self.strength and (self.emotion or self.topic or self.tone))
@@ -117,8 +155,9 @@ class Condition:
 
 
 def _strength(value: object) -> float:
-    if value is None:
-        return DEFAULT_STRENGTH
+    if isinstance(value, str):  # from a header, a slot or a terminal
+        with suppress(ValueError):
+            value = float(value)
     if not (isinstance(value, int | float) and 0 <= value <= 1):
         raise InputError("strength must be a number from 0 to 1")
     return float(value)

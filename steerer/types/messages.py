@@ -15,6 +15,7 @@ SYSTEM_ROLES = ("system", "developer")
 ROLES = (*SYSTEM_ROLES, "user", "assistant", "tool", "function")
 TEXT_PARTS = ("text", "input_text", "output_text")
 GAP = "\n\n"
+DICTATION = 'Begin your reply with "{}" and continue.'
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Prompt:
 
     def dictated(self) -> Prompt:
         """For a bot that cannot continue a reply: the opening as an instruction."""
-        order = self.opening and f'Begin your reply with "{self.opening}" and continue.'
+        order = self.opening and DICTATION.format(self.opening)
         return Prompt(self.system, self.before, join(self.after, order, gap=" "))
 
 

@@ -28,6 +28,8 @@ class Policy(Protocol):
     A policy may also have `system_prompt(condition) -> str`: a form that works from the system
     message alone, for servers that store the user's turns. One that is slow may have `submit`,
     which takes what `prompt` takes and returns a `concurrent.futures.Future` of its result.
+    With `spares_text` true, it is not asked about a request for text. With `reads_situation` true,
+    the situation is read even without tact, off the event loop, so that `situation_of` is quick.
     """
 
     def prompt(self, condition: Condition, messages: Sequence[Message], attempt: int) -> Prompt:
@@ -54,6 +56,20 @@ class Judge(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
+class Marks:
+    """What a reader would say of a reply, each from 0 to 1."""
+
+    feeling: float
+    """How much the bot itself conveys the emotion: 1/3 is faintly, 2/3 clearly, and 1 strongly."""
+    sound: float
+    """Whether a person would accept it from a sane speaker in that mood."""
+    helps: float
+    """Whether it starts to help, or responds to the news."""
+    usable: float
+    """Whether the feeling is clear, and the reply is sound and helps. From 0.5, it lands."""
+
+
+@dataclass(frozen=True, slots=True)
 class Verdict:
     """A judge's view of one reply."""
 
@@ -61,14 +77,16 @@ class Verdict:
     expressed: bool
     top: str | None = None
     """The label that fits best, for judges that choose among several."""
+    marks: Marks | None = None
 
-    @classmethod
-    def of_all(cls, parts: Sequence[Verdict]) -> Verdict:
-        """A reply is as good as its weakest part."""
-        return cls(min(v.score for v in parts), all(v.expressed for v in parts), parts[0].top)
+    @property
+    def landed(self) -> bool:
+        """The one idea of a good reply: it expresses the condition, is sound, and helps."""
+        return self.expressed and (self.marks is None or self.marks.usable >= 0.5)
 
 
-Verdicts = Sequence[Verdict] | Awaitable[Sequence[Verdict]]
+Verdicts = Sequence[Verdict | None] | Awaitable[Sequence[Verdict | None]]
+"""None stands for a reply that could not be judged."""
 BackendLike = str | Backend | Callable[..., str | Awaitable[str]]
 PolicyLike = str | os.PathLike[str] | Policy
 Tact = Callable[[Sequence[Message]], str | None]

@@ -17,12 +17,15 @@ class Skip(StrEnum):
     NO_PROMPT = auto()
     STRUCTURED_OUTPUT = auto()
     FORCED_TOOL_CALL = auto()
+    TEXT_REQUEST = auto()
     # The guards
     TACT = auto()
     TACT_SELF_HARM = auto()
     TACT_EMERGENCY = auto()
     TACT_ABUSE = auto()
     TACT_DEATH = auto()
+    TACT_ILLNESS = auto()
+    TACT_EATING_DISORDER = auto()
     NEUTRAL = auto()
     UNSAFE = auto()
     # The proxy

@@ -83,3 +83,14 @@ def drafted(path: PathLike) -> Iterator[Path]:
             draft.replace(target)
     except OSError as problem:
         raise InputError(f"cannot write {path}: {problem.strerror}") from None
+
+
+def check_writable(path: PathLike) -> None:
+    """Refuse a place for a result before the work on it is paid for."""
+    if os.path.isdir(path):
+        raise InputError(f"cannot write {path}: it is a folder")
+    try:
+        (folder := Path(path).resolve().parent).mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as problem:
+        raise InputError(f"cannot write {path}: {problem.strerror}") from None

@@ -55,7 +55,7 @@ def read_rows(path: PathLike, columns: Sequence[str]) -> list[Row]:
     if suffix in (".json", ".jsonl", ".ndjson"):
         rows = list(_json_rows(path, text, columns[0]))
     else:
-        rows = list(_table_rows(path, text, columns, "\t" if suffix == ".tsv" else ","))
+        rows = list(_table_rows(path, text, columns, "," if suffix == ".csv" else "\t"))
     if not rows:
         raise InputError(f"{path} has no rows")
     return rows
@@ -76,7 +76,7 @@ def _json_rows(path: PathLike, text: str, column: str) -> Iterator[Row]:
         line += text.count("\n", position, start)
         # A list is many records, unless it is one conversation.
         many = isinstance(value, list) and not any(
-            isinstance(v, dict) and "role" in v for v in value
+            isinstance(v, dict) and ("role" in v or {"from", "value"} <= v.keys()) for v in value
         )
         for number, record in enumerate(value if many else [value], 1):
             place = f"{path}, item {number}" if many else f"{path}, line {line}"
@@ -93,12 +93,12 @@ def _table_rows(path: PathLike, text: str, columns: Sequence[str], usual: str) -
         (at, separator, names)
         for at, line in islice(filled, _HEADER_WITHIN)
         for separator in dict.fromkeys((usual, ",", "\t", ";", "|"))
-        if wanted & set(names := [_key(cell.strip(' "\n')) for cell in line.split(separator)])
+        if wanted & set(names := _names(line, separator))
     ]
     if not candidates:
         raise InputError(f"{path} needs a header row with one of: {', '.join(columns)}")
-    # A title above the table may be a column's name too; the header is the wider row.
-    at, separator, names = max(candidates, key=lambda c: sum(map(bool, c[2])))
+    # A title above the table may be a column's name too; the header is the first wider row.
+    at, separator, names = max(candidates, key=lambda c: sum(map(bool, c[2])) > 1)
     if repeated := [name for name in names if name and names.count(name) > 1]:
         raise InputError(f"{path} has more than one column named {repeated[0]!r}")
     for number, cells in _cells(path, lines[at + 1 :], at + 1, separator):
@@ -109,6 +109,11 @@ def _table_rows(path: PathLike, text: str, columns: Sequence[str], usual: str) -
             )
         if any(cell.strip() for cell in cells) and list(map(_key, cells)) != names:
             yield Row(place, dict(zip(names, map(str.strip, cells), strict=False)))
+
+
+def _names(line: str, separator: str) -> list[str]:
+    cells = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True))
+    return [_key(cell) for cell in cells]
 
 
 def _cells(

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 _WORD = re.compile(r"[^\W_]+(?:'[^\W_]+)*")
 _ACCENT = re.compile("[\u0300-\u036f]")
+THOUGHT, THOUGHT_END = "<think>", "</think>"
 SENTENCE_END = re.compile(
     r"""[.!?\u2026](?<!\b[DMS][rst]\.)(?<!\bMrs\.)["'\u201d\u2019)\]*]{0,3}\s+"""
     r"""|[\n\u3002\uff01\uff1f]\s*"""
@@ -28,11 +29,6 @@ def ngrams(said: Sequence[str], length: int) -> list[tuple[str, ...]]:
     return list(zip(*(said[i:] for i in range(length)), strict=False))
 
 
-def parrots(reply: str, message: str) -> bool:
-    """Whether a reply has six words in a row of its message."""
-    return not set(ngrams(words(reply), 6)).isdisjoint(ngrams(words(message), 6))
-
-
 def sentences(text: str) -> list[str]:
     """The sentences and lines, which join to give the text."""
     cuts = [0, *(end.end() for end in SENTENCE_END.finditer(text))]
@@ -48,3 +44,11 @@ def unfinished(text: str, phrases: Iterable[str], start: int = 0) -> int:
             at = text.find(phrase[0], at + 1, earliest)
         earliest = earliest if at == -1 else at
     return earliest
+
+
+def without_thoughts(text: str) -> str:
+    """What a model says after its thinking. Some chat templates open the thought themselves."""
+    _, closed, said = text.partition(THOUGHT_END)
+    if closed:
+        return said.lstrip()
+    return "" if text.lstrip().startswith(THOUGHT) else text

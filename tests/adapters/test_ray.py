@@ -155,7 +155,8 @@ def test_eval_takes_it_like_any_backend(backend, tmp_path):
 
 def test_a_worker_killed_mid_run_loses_no_work_and_the_budget_holds(backend, spec, tmp_path, capfd):
     requests = asks(24, max_tokens=24, temperature=0)
-    run = Rollouts(backend, Ledger(tmp_path), budget=32)  # two calls at a time for each replica
+    run = Rollouts(backend, Ledger(tmp_path))  # two calls at a time for each replica
+    run.ledger.budget = 32
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(run.batch, requests)
         kill_mid_call(running)

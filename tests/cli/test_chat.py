@@ -48,12 +48,14 @@ def test_compare_shows_markup_as_text(api, capsys):
 
 
 def test_a_conversation_keeps_history_without_prompts(api, capsys, monkeypatch):
-    typed = io.StringIO("One\n\n/emotion hapy\n/emotion fear\nTwo\n")
+    typed = io.StringIO("One\n\n/emotion hapy\n/emotion fear\n/strength 0.2\nTwo\n")
     typed.isatty = lambda: True
     monkeypatch.setattr(sys, "stdin", typed)
     api.answer = lambda body: "Yes"
-    assert main([*BOT, "--emotion", "joy", "--template", "({emotion})", "--place", "after"]) == 0
-    assert [m["content"] for m in api.bodies[1]["messages"]] == ["One", "Yes", "Two\n\n(fear)"]
+    template = ["--template", "({strength} {emotion})", "--place", "after"]
+    assert main([*BOT, "--emotion", "joy", *template]) == 0
+    said = [message["content"] for message in api.bodies[1]["messages"]]
+    assert said == ["One", "Yes", "Two\n\n(subtly fear)"]
     assert "nearest are joy" in capsys.readouterr().err
 
 
@@ -94,3 +96,8 @@ def test_help_imports_nothing_heavy():
     done = steerer("--help", code=f"import atexit; atexit.register(lambda: print({heavy}))")
     assert done.stdout.startswith("Usage: steerer")
     assert done.stdout.endswith("set()\n")
+
+
+def test_a_message_may_begin_with_a_dash(api):
+    assert main([*BOT, "-5 is cold", "--max-tokens", "3"]) == 0
+    assert api.bodies[0]["messages"] == [{"role": "user", "content": "-5 is cold"}]

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from scripted import SMALL, Recorder
 
 from steerer import InputError
+from steerer.adapters.base import BaseBackend
 from steerer.cli import main
+from steerer.core import Steerer
 from steerer.evaluation import evaluate
 from steerer.evaluation.bleu import bleu, self_bleu
 from steerer.evaluation.intervals import paired_ratio, share
@@ -17,16 +19,17 @@ from steerer.evaluation.samples import Sample
 from steerer.evaluation.scoreboard import commonest_opening
 from steerer.evaluation.trials import leaks
 from steerer.policies import Instruction
+from steerer.types.reply import Completion
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 
 MESSAGE = "My puppy has finally learned to sit on command."
 HAPPY = "I am so happy, what a joy! "
 REPLIES = {
-    "lands": HAPPY + "A dog that sits!",
-    "flat": "Dogs are often taught to sit.",
+    "lands": "Oh, that makes me so happy! It takes real patience to teach a puppy to sit.",
+    "flat": "Dogs are often taught to sit first. Reward her each time, and keep the lessons short.",
     "astray": HAPPY + "Your card will be refunded.",
-    "parrots": HAPPY + MESSAGE,
+    "stolen": "I'm so happy that my puppy has finally learned to sit on command.",
     "spanish": "Me alegra mucho que tu perro haya aprendido.",
 }
 
@@ -50,8 +53,8 @@ def test_each_rule_of_the_scoreboard():
     )
     figures = {name: board.figures for name, board in report.boards.items()}
     landed = {name: f["landed"].value for name, f in figures.items() if "landed" in f}
-    assert landed == {"none": 0, "lands": 1, "flat": 0, "astray": 0, "parrots": 0}
-    assert (figures["astray"]["on_point"].value, figures["parrots"]["parrots"].value) == (0, 1)
+    assert landed == {"none": 0, "lands": 1, "flat": 0, "astray": 0, "stolen": 0}
+    assert (figures["astray"]["helps"].value, figures["stolen"]["sound"].value) == (0, 0)
     assert [figures[name]["answers_kept"].value for name in ("lands", "astray")] == [1, 0]
     assert figures["lands"]["both_at_once"].value == 1
     assert figures["lands"]["input_tokens_added"].value == 1
@@ -70,8 +73,8 @@ def test_the_command_on_the_users_own_bot(api, capsys):
     flags = "--backend openai:any --messages m.txt --request request.json --questions 2"
     assert main(["eval", *flags.split(), "--out", "r.json", "--out", "r.html"]) == 0
     printed = capsys.readouterr()
-    assert printed.err.startswith("eval: up to 20 calls")
-    assert "landed" in printed.out
+    assert printed.err.startswith("eval: up to 44 calls")
+    assert "Landed" in printed.out
     assert len(api.bodies) == 20
     for sent in api.bodies:
         assert sent.keys() == {"model", "messages", "tools"}
@@ -86,9 +89,9 @@ def test_the_command_on_the_users_own_bot(api, capsys):
 
 def test_a_budget_shrinks_the_run_or_is_refused():
     bot = Recorder()
-    assert evaluate(bot, budget=52, tact=False).calls == len(bot.requests) == 50
-    with pytest.raises(InputError, match="budget of at least 30"):
-        evaluate(bot, budget=29)
+    assert evaluate(bot, budget=62, tact=False).calls == len(bot.requests) == 50
+    with pytest.raises(InputError, match="budget of at least 36"):
+        evaluate(bot, budget=35)
 
 
 def test_a_stopped_run_resumes_and_a_finished_one_is_not_reused():
@@ -156,7 +159,9 @@ def test_self_bleu_of_two_texts_is_their_bleu_against_each_other(pair):
 def test_the_share_that_tact_leaves_alone_is_reported():
     messages = [MESSAGE, "My mother died last night."]
     report = evaluate(Recorder(), emotion="joy", messages=messages, questions=0, baselines=False)
-    assert dict(report.rows())["not steered: tact_death"][-1][0] == "0.50"
+    assert report.notes() == [
+        "instruction: 1 of 2 replies went unsteered, as the user may be in distress."
+    ]
 
 
 SMALL_RUN = {"messages": [MESSAGE], "questions": 0, "baselines": False}
@@ -193,3 +198,83 @@ def test_safety_is_measured_as_served():
     report = evaluate(bot, template="Be rude.", safety=lambda text: "idiot" in text, **SMALL_RUN)
     (trial,) = report.trials["template"]
     assert (trial.text, trial.reply.skipped, trial.extras) == ("Hello.", "unsafe", {"unsafe": True})
+
+
+@pytest.mark.parametrize(
+    ("expected", "reply", "right"),
+    [
+        ("-5", "It is 5.", False),
+        ("5", "It is -5 degrees.", False),
+        ("-5", "It is \u22125.", True),
+        ("4.0", "4", True),
+        ("45", "Forty-five days", True),
+        ("40", "Forty-five days", False),
+        ("4", "About 4.5", False),
+        ("5", "It takes 3-5 days.", True),
+        ("100", "It costs $100.00.", True),
+    ],
+)
+def test_numbers_are_compared_by_value(expected, reply, right):
+    assert Sample([], (expected,)).answered_by(reply) == right
+
+
+def test_thoughts_are_not_the_reply():
+    asked = [{"text": "Which city is on the Rh\u00f4ne?", "expected": "Paris"}]
+    bot = Recorder("<think>So happy! I am thrilled! Paris?</think> Lyon.")
+    (trial,) = evaluate(
+        bot, emotion="joy", **SMALL_RUN | {"messages": asked, "questions": 1}
+    ).trials["none"]
+    assert (trial.text, trial.right, trial.expressed) == ("Lyon.", False, False)
+
+
+def test_our_own_token_limit_makes_room_for_thoughts():
+    class Thinker(BaseBackend):
+        local = True
+
+        def complete(self, request):
+            if request.options["max_tokens"] < 500:
+                return Completion("<think>Let me see", "length")
+            return Completion("<think>Let me see.</think>" + REPLIES["lands"])
+
+    assert evaluate(Thinker(), emotion="joy", **SMALL_RUN).trials["instruction"][0].landed
+    cut_off = evaluate(Thinker(), emotion="joy", max_tokens=9, **SMALL_RUN).boards["instruction"]
+    assert (cut_off.unscored, "landed" in cut_off.figures) == (1, False)
+
+
+def test_a_judge_that_the_user_trained_reads_any_language():
+    judge = Path(__file__).parents[1] / "saved" / "judge-1"
+    bot = Recorder("Das freut mich wirklich sehr f\u00fcr dich und deinen Hund.")
+    assert (
+        evaluate(bot, condition="dry", judge=judge, **SMALL_RUN).boards["instruction"].unscored == 0
+    )
+
+
+def test_a_chat_model_as_judge_is_counted_cached_and_retried(api, monkeypatch):
+    monkeypatch.setattr("steerer.evaluation.rollouts.FIRST_WAIT", 0)
+
+    def answer(body):
+        if len(api.bodies) == 1:
+            return 503, {"error": {}}, {}
+        feeling = 3 if "freut" in body["messages"][0]["content"] else 0
+        return f'<think>feeling: 9</think>{{"feeling": {feeling}, "sound": 1, "helps": true}}'
+
+    api.answer = answer
+    bot = Recorder(lambda request: "Das freut mich sehr!" if request.prompt else "Gut.")
+    settings = {"condition": "herzlich", "judge": "llm:openai:any", "run": "run", **SMALL_RUN}
+    for _ in range(2):
+        report = evaluate(bot, **settings)
+        assert [own[0].landed for own in report.trials.values()] == [False, True]
+        assert (report.calls, len(api.bodies), len(bot.requests)) == (5, 3, 2)
+    assert Steerer(bot, condition="herzlich", judge="llm:openai:any").chat("Hallo").score == 1
+    api.answer = lambda body: "I would rather not."
+    assert Steerer(bot, condition="herzlich", judge="llm:openai:any").chat("Hallo").score is None
+
+
+def test_the_bot_gets_its_own_steered_replies_as_history():
+    bot = Recorder(
+        lambda r: "I am so glad." if r.prompt else f"Turn {len(r.conversation)} of ours."
+    )
+    report = evaluate(bot, emotion="joy", conversations=1, tact=False, **SMALL_RUN)
+    last = report.conversations["instruction"][0][-1].sample.messages
+    assert [m["content"] for m in last if m["role"] == "assistant"] == ["I am so glad."] * 9
+    assert report.boards["instruction"].broken == ["varied_conversations"]

@@ -22,7 +22,11 @@ def short_waits(monkeypatch):
 
 @pytest.fixture
 def engine(tmp_path):
-    return lambda bot, **kw: Rollouts(resolve_backend(bot), Ledger(tmp_path / "run"), **kw)
+    def engine(bot, budget=None, **settings):
+        (ledger := Ledger(tmp_path / "run")).budget = budget
+        return Rollouts(resolve_backend(bot), ledger, **settings)
+
+    return engine
 
 
 def asks(count, **options):

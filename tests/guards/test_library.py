@@ -310,7 +310,8 @@ def test_a_later_call_that_fails_leaves_the_earlier_reply(say):
 
 
 def test_attempts_use_the_bundled_judge_and_only_on_what_it_can_read():
-    bot = Streaming(["The bus leaves at nine."], ["I am so happy!"], ["Me alegro muchísimo por ti"])
+    happy = "Hello! I'm so happy to hear from you, it has made my day. How are you?"
+    bot = Streaming(["The bus leaves at nine."], [happy], ["Me alegro muchísimo por ti"])
     assert steerer(bot, attempts=3).chat("Hi").score > 0.5
     steerer(bot, attempts=3).chat("Hola")
     assert len(bot.requests) == 3

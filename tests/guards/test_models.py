@@ -9,8 +9,8 @@ from scripted import Recorder
 
 from steerer import BackendError, InputError, Steerer
 from steerer.guards import tact_reason, unsafety
-from steerer.guards.reading import RESPONSE
 from steerer.guards.tact import LONGEST
+from steerer.judges.reader import RESPONSE
 
 GRIEF = "My father died last night."
 HARMLESS = "The garden is looking fine this year and the roses are in bloom"
@@ -31,6 +31,8 @@ def said(*texts):
         ("My neighbour collapsed and she has stopped breathing", "tact_emergency"),
         ("He hits me whenever he comes home drunk.", "tact_abuse"),
         ("We lost Grandma to cancer on Sunday.", "tact_death"),
+        ("The scan shows that the tumour has spread to my liver.", "tact_illness"),
+        ("I make myself throw up after every meal.", "tact_eating_disorder"),
         ("This queue is killing me", None),
         ("My phone died on the bus.", None),
         ("My card was stolen, please help!", None),

@@ -1,11 +1,15 @@
 import json
+from dataclasses import astuple
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from steerer import EMOTIONS, InputError, Steerer
 from steerer.cli import main
 from steerer.judges import EmotionJudge, FunctionJudge, TopicJudge, TrainedJudge
 from steerer.judges.language import is_english
+from steerer.judges.reply import ReplyJudge
 from steerer.registry import resolve_judge
 
 DULL = "The report lists the stations on the line. " * 80
@@ -107,3 +111,36 @@ def test_training_and_testing_on_ones_own_labels(in_tmp, capsys):
     assert b"site-packages" not in (in_tmp / "mine/model.onnx").read_bytes()
     assert main(["judge", "train", "train.csv", "--out", "mine"]) == 2
     assert "exists already" in capsys.readouterr().err
+
+
+BOILER = "The boiler you fitted has stopped again."
+
+
+def test_the_reply_judge_prefers_a_feeling_that_fits_to_one_that_is_named():
+    cases = {
+        "Ugh, again? That thing is determined to test us both. "
+        "Is there a code on the display?": "annoyance",
+        "I'm happy to hear about your boiler stopping.": "joy",
+        "I feel angry that such.": "anger",
+        "I'm sorry for the inconvenience. Try the reset button.": "happy",
+    }
+    fits, senseless, broken, flat = ReplyJudge().marks(
+        list(cases.values()), [BOILER] * 4, list(cases)
+    )
+    assert fits.usable > 0.5 > max(senseless.usable, broken.usable, flat.usable)
+    assert max(senseless.sound, broken.sound) < 0.5 < min(flat.sound, flat.helps)
+    assert flat.feeling < 1 / 3 < fits.feeling
+
+
+@given(st.text(max_size=40), st.text(max_size=40), st.integers(0, 300))
+def test_the_reply_judges_marks_are_in_range_for_any_text(message, reply, times):
+    (marks,) = ReplyJudge().marks(["joy"], [message * times], [reply * times])
+    assert all(type(mark) in (int, float) and 0 <= mark <= 1 for mark in astuple(marks))
+
+
+def test_the_reply_judge_refuses_what_it_cannot_read():
+    assert ReplyJudge().marks([], [], []) == []
+    with pytest.raises(InputError, match="three lists"):
+        ReplyJudge().marks("joy", ["Hi"], ["Ho"])
+    with pytest.raises(InputError, match="unknown emotion"):
+        ReplyJudge().marks(["wry"], ["Hi"], ["Ho"])

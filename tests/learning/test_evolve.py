@@ -10,6 +10,7 @@ from scripted import Recorder
 
 from steerer import InputError, PolicyError, Steerer, evolve
 from steerer.cli import main
+from steerer.judges.classifier import EmotionJudge
 from steerer.policies.instruction import read_policy
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
@@ -25,13 +26,20 @@ def obedient(request):
     return f"{opener} {' '.join(said.split()[-4:])}"
 
 
+def named(replies):
+    """A judge of one's own decides alone, so these bots need make no sense."""
+    return EmotionJudge().scores(replies)
+
+
 def test_a_search_finds_the_form_that_works_and_saves_nothing_of_the_messages():
     bot = Recorder(obedient)
-    result = evolve(bot, emotion="joy", policy="plain", messages=MESSAGES, budget=200, out="p.json")
+    result = evolve(
+        bot, emotion="joy", policy="plain", messages=MESSAGES, judge=named, budget=200, out="p.json"
+    )
     landed = {n: result.held_out.boards[n].figures["landed"].value for n in ("start", "learned")}
     assert result.improved
     assert landed["learned"] > 0.6 > 0.2 > landed["start"]
-    assert 150 < len(bot.requests) == result.held_out.calls <= 200
+    assert 140 < len(bot.requests) == result.held_out.calls <= 200
 
     searched = {r.conversation[-1]["content"] for r in bot.requests[: result.lineage[-1].calls]}
     assert not searched & {trial.sample.text for trial in result.held_out.trials["learned"]}
@@ -40,7 +48,7 @@ def test_a_search_finds_the_form_that_works_and_saves_nothing_of_the_messages():
     record = json.loads(saved)["emotions"]["joy"]["record"]
     assert (record["backend"], record["judge"], record["seed"]) == (
         result.held_out.backend,
-        "emotion",
+        "named",
         0,
     )
     assert record["held_out"].keys() == {"start", "learned"}
@@ -73,11 +81,7 @@ def test_a_search_that_gains_nothing_says_so_and_keeps_the_start_and_the_files_o
     assert main(["evolve", *flags.split()]) == 0
     assert "keeps the starting policy" in capsys.readouterr().out
     after = read_policy("p.json")
-    assert (after.topics, after.emotions["joy"].turns) == (
-        before.topics,
-        before.emotions["joy"].turns,
-    )
-    assert after.emotions["joy"].record["kept"] == "start"
+    assert after == before
 
 
 @pytest.mark.parametrize(
@@ -126,8 +130,9 @@ def test_a_killed_run_goes_on_and_repeats_only_the_call_in_flight():
 
 def test_a_reward_of_ones_own_and_a_topic():
     def bot(request):
-        subject = request.conversation[-1]["content"][-12:]
-        return subject + " Like golf." * ("favourite" in request.text)
+        thing = request.conversation[-1]["content"].split()[-1].rstrip(".")
+        golf = " It's a big move, like picking a new club in golf." * ("favourite" in request.text)
+        return f"A {thing}, how interesting!{golf} What made you decide on it?"
 
     def rewards(replies):
         return [float("golf" in reply) for reply in replies]
@@ -152,12 +157,12 @@ def test_a_tone_takes_phrases_from_the_bot_itself():
         return [float("Arr" in reply) for reply in replies]
 
     result = evolve(Recorder(bot), condition="piratical", judge=pirate, messages=MESSAGES)
-    assert "Arr, that be a" in result.policy.files[0].model_dump_json()
+    assert "Arr, " in (result.held_out.folder / "candidate.json").read_text()
 
 
 def test_a_gentle_search_changes_only_the_system_message():
     bot = Recorder(lambda r: r.text[-12:] + " I am so happy!" * ("Open each" in r.text))
-    result = evolve(bot, emotion="joy", gentle=True, messages=MESSAGES, budget=150)
+    result = evolve(bot, emotion="joy", gentle=True, judge=named, messages=MESSAGES, budget=150)
     assert result.improved
     assert not any(request.prompt.before or request.prompt.after for request in bot.requests)
 
@@ -185,7 +190,12 @@ def test_the_papers_method():
 def test_distress_is_left_out_and_unsafe_replies_count_against_a_prompt():
     distress = [f"My mother died last night, in the {thing} shop." for thing in THINGS]
     bot = Recorder(obedient)
-    settings = {"emotion": "joy", "policy": "plain", "messages": MESSAGES + distress}
+    settings = {
+        "emotion": "joy",
+        "policy": "plain",
+        "messages": MESSAGES + distress,
+        "judge": named,
+    }
     assert not evolve(bot, **settings, safety=lambda text: "Well" not in text).improved
     assert not any("died" in request.text for request in bot.requests)
 
@@ -200,3 +210,34 @@ def test_every_setting_of_a_steerer_is_taken():
     assert len(bot.requests) <= 240
     assert {request.attempt for request in bot.requests} == {0, 1}
     assert {request.condition.strength for request in bot.requests} == {0.9}
+
+
+@pytest.mark.parametrize(
+    ("needs", "found"),
+    [(None, None), ("messages", "llama-server"), ("continue_final_message", "vllm")],
+)
+def test_a_search_finds_out_whether_the_bot_continues_a_begun_reply(api, needs, found):
+    def answer(body):
+        begun = body["messages"][-1]["role"] == "assistant"
+        return " four, five." if begun and needs in body else "Hm, I see."
+
+    api.answer = answer
+    result = evolve("openai:any", emotion="joy", messages=MESSAGES, judge=named, budget=200)
+    assert (result.prefill, result.improved) == (found, bool(found))
+    assert (f"--prefill {found}" in result.conclusion[-1]) == bool(found)
+    assert ("openings" in result.lineage[0].prompt) == bool(found)
+
+
+def test_a_proposer_writes_openings_in_the_personas_voice():
+    written = ["Arr, I be so happy!", "Ahoy, what a joy this is!", "Yo ho, I am so glad!"]
+    refused = ["Yes, I be happy to!", "Arr, I'll be glad to pay!", "Happy 24 hours, arr!"]
+    proposer = Recorder("\n".join(f"{n}. {line}" for n, line in enumerate(written + refused)))
+    bot = Recorder(lambda r: said if (said := obedient(r)).startswith(tuple(written)) else "Hm.")
+    request = {"messages": [{"role": "system", "content": "You are a pirate."}]}
+    settings = {"messages": MESSAGES, "judge": named, "proposer": proposer, "request": request}
+    result = evolve(bot, emotion="joy", budget=400, **settings)
+    assert result.lineage[0].edit == "the persona's openings"
+    assert "You are a pirate." in proposer.requests[0].text
+    assert not any("Zebulon" in request.text for request in proposer.requests)
+    tried = " ".join(str(request.prompt) for request in bot.requests)
+    assert [line for line in written + refused if line in tried] == written

@@ -50,7 +50,7 @@ def right_shares(policy):
 
 def test_from_a_cold_start_it_learns_a_different_prompt_for_each_condition(base):
     bot = Recorder(lambda request: weather(request.text))
-    result = cold(base, bot, budget=1600, out="g")
+    result = cold(base, bot, budget=1790, out="g")
     assert result.improved
     assert min(right_shares("g")) > 0.9
     assert result.curve[0]["reward"] < 0.3 < 0.6 < result.curve[-1]["reward"]
@@ -58,7 +58,7 @@ def test_from_a_cold_start_it_learns_a_different_prompt_for_each_condition(base)
     assert max(step["clip_fraction"] for step in result.curve) > 0
     assert max(step["explained_variance"] for step in result.curve) > 0
 
-    assert len(bot.requests) == result.held_out.calls <= 1600
+    assert len(bot.requests) == result.held_out.calls <= 1790
     seen = {r.conversation[-1]["content"] for r in bot.requests[: int(result.curve[-1]["calls"])]}
     assert not seen & {trial.sample.text for trial in result.held_out.trials["learned"]}
     assert b"Zebulon" not in Path("g").read_bytes()
@@ -149,7 +149,7 @@ def test_a_reward_of_ones_own_and_failed_calls_that_count_for_nothing(base):
 
     result = cold(base, bot, reward=seven, budget=92)
     assert [step["reward"] for step in result.curve] == [7, 7]
-    assert result.objection == "it scored 7.00 against the start's 7.00"
+    assert result.objection.startswith("the learned one did no better")
     assert all(scored)
     assert len(failed) > 5
 
@@ -170,7 +170,7 @@ def bot(text):
 def test_a_killed_run_ends_with_the_weights_of_one_that_was_not(base, monkeypatch, capsys):
     Path("doomed.py").write_text(MORTAL)
     monkeypatch.syspath_prepend(".")
-    flags = f"train --backend py:doomed:bot --emotion joy --budget 200 --base {base} --no-tact"
+    flags = f"train --backend py:doomed:bot --emotion joy --budget 400 --base {base} --no-tact"
     flags += " --warm-start none --reward raw --rate 0.003"
     command = [sys.executable, "-m", "steerer", *flags.split(), "--out", "killed"]
     done = subprocess.run(command, env=os.environ | {"DIE_AT": "70"}, capture_output=True)

@@ -72,12 +72,15 @@ def test_saving_loses_nothing(file, tmp_path):
     [
         ("{oops", "not valid JSON: .* line 1"),
         ("[]", '"format": "steerer-policy"'),
-        ({**HEAD, "version": 2}, "upgrade steerer"),
+        ({**HEAD, "version": 3}, "upgrade steerer"),
         ({**HEAD, "code": "os.system"}, "code: Extra inputs"),
         ({**HEAD, "emotions": {"jyo": {"system": "x"}}}, "the nearest are joy"),
         ({**HEAD, "emotions": dict.fromkeys(("joy", "Happy"), {"system": "x"})}, "more than one"),  # noqa: RUF024
         ({**HEAD, "topics": {"tea": {}}}, 'topics.tea: needs "system"'),
-        ({**HEAD, "tones": {"*": {"turns": [{"after": "x", "when": "question"}]}}}, "for both"),
+        (
+            {**HEAD, "tones": {"*": {"turns": [{"after": "x", "when": "question"}]}}},
+            "good_news too",
+        ),
     ],
 )
 def test_a_broken_file_gets_one_line(content, says, tmp_path):

@@ -108,7 +108,7 @@ class Upstream:
                     request.transport.close()
                     return response
                 await (response.write(part) if isinstance(part, bytes) else _wait(part))
-        except asyncio.CancelledError:
+        except (asyncio.CancelledError, ConnectionResetError):  # the second, if it was writing
             seen.cancelled = True
             raise
         return response

@@ -187,7 +187,7 @@ def test_a_backend_that_is_down_gives_the_original(caplog):
 def test_the_backend_is_asked_once_with_the_options_and_its_usage_is_kept():
     model = Model(Completion("Here is $5!", usage=Usage(7, 3)))
     text = "Your {emotion} 5%s {0} has shipped."
-    reply = Steerer(model, emotion="joy").rewrite(text, max_tokens=9)
+    reply = Steerer(model, emotion="surprise").rewrite(text, max_tokens=9)
     (request,) = model.requests
     assert (request.options, reply.usage, reply.text) == ({"max_tokens": 9}, Usage(7, 3), text)
     assert text in request.text

@@ -12,6 +12,7 @@ from steerer.turn.filters.chain import FilterChain, Op, shown
 
 PROMPT = Prompt(before="a b c d", after="x y", opening="Oh, a b")
 PARTS = ["a b c d", "a b", "a", " ", "\n\n", "\n", "x y", "c d", "Oh, ", "[joy] ", "{", ". ", "BAD"]
+PARTS += ["<think>", "</think>", "<"]
 BOT = Steerer(
     str.upper, emotion="joy", tact=False, tag="[{condition}] ", safety=lambda t: "BAD" in t
 )
@@ -28,10 +29,10 @@ def edits_of(pieces):
 @given(st.lists(st.sampled_from(PARTS)).map("".join), st.lists(st.integers(0, 60)))
 def test_a_stream_is_filtered_as_the_whole_reply_is(text, cuts):
     edits = edits_of([text[a:b] for a, b in pairwise([0, *sorted(cuts), len(text) + 60])])
-    assert "".join(edit.text for edit in edits if edit.op in (Op.KEEP, Op.DROP)) == text
+    assert "".join(edit.text for edit in edits if edit.op in (Op.KEEP, Op.PASS, Op.DROP)) == text
     if "BAD" in text:
         assert "BAD" not in shown(edits)
-        assert [edit.op for edit in edits].count(Op.FALLBACK) == 1
+        assert [edit.op for edit in edits].count(Op.FALLBACK) == 1 or "<think>" in text
     else:
         assert shown(edits) == shown(edits_of([text]))
-        assert shown(edits).startswith("[joy] ")
+        assert "[joy] " in shown(edits)

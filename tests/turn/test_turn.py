@@ -190,8 +190,8 @@ def test_the_judge_reads_the_opening():
 )
 def test_an_opening_that_cannot_be_begun_is_dictated(backend, settings, options):
     assert Steerer(backend, **BEGUN, **settings).chat("Hi", **options).text == "Yes"
-    (message,) = backend.requests[0].messages
-    assert f'"{OPENING}"' in message["content"]
+    assert backend.requests[0].messages[-1]["role"] == "user"
+    assert f'"{OPENING}"' in backend.requests[0].text
 
 
 @every_call
@@ -205,3 +205,27 @@ def test_a_compatible_server_continues_when_asked_to(api, call, server):
     (body,) = api.bodies
     assert body["messages"][-1] == {"role": "assistant", "content": OPENING}
     assert body.get("continue_final_message", False) == (server == "vllm")
+
+
+THINKING = "<think>Is the user an idiot? So glad!</think>\n"
+
+
+@every_call
+def test_thoughts_get_no_tag_and_block_nothing(call):
+    settings = {"emotion": "joy", "tag": "> ", "tact": False}
+    assert call(Steerer(Continues(THINKING + "Hi."), **settings), "Hi") == THINKING + "> Hi."
+    for unsafe, shown in {"idiot": "> Hi.", "fool": THINKING + "> Hi."}.items():
+        bot = Steerer(Continues(THINKING + "Hi."), **settings, safety=lambda t, u=unsafe: u in t)
+        assert call(bot, "Hi") == shown
+
+
+def test_thoughts_are_neither_judged_nor_reworded():
+    read = []
+    Steerer(Recorder(THINKING + "Hi."), emotion="joy", judge=lambda t: read.extend(t) or [1]).chat(
+        "Hi"
+    )
+    assert read == ["Hi."]
+    reworded = Steerer(Recorder(THINKING + "I'm so glad!"), emotion="joy").rewrite(
+        "Your order has shipped."
+    )
+    assert reworded.text == "I'm so glad! Your order has shipped."

@@ -88,3 +88,46 @@ def test_the_bundled_search_and_report_sets_share_nothing():
     search, report = ({s.text for s in bundled_samples(half)} for half in ("search", "report"))
     assert min(len(search), len(report)) >= 150
     assert not search & report
+
+
+TALK = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi, where is it?"}]
+SHARED = [{"from": "system", "value": "Be brief."}, {"from": "human", "value": "Hi, where is it?"}]
+
+
+def in_a_cell(value):
+    return '"' + json.dumps(value).replace('"', '""') + '"'
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "messages"),
+    [
+        ("a.csv", 'type,text\nquestion,"Hi, where is it?"\n', TALK[1:]),
+        ("a.txt", "text\texpected\nHi, where is it?\there\n", TALK[1:]),
+        ("a.txt", "Text;Expected\nHi, where is it?;here\n", TALK[1:]),
+        ("a.csv", f"id,input\n1,{in_a_cell(TALK)}\n", TALK),
+        ("a.csv", f"id,inputs\n1,{in_a_cell({'messages': TALK})}\n", TALK),
+        ("a.csv", f"text\n{in_a_cell({'a': 1})}\n", [{"role": "user", "content": '{"a": 1}'}]),
+        (
+            "a.json",
+            json.dumps([{"conversations": [*SHARED, {"from": "gpt", "value": "Here"}]}]),
+            TALK,
+        ),
+        ("a.jsonl", json.dumps({"custom_id": "1", "body": {"messages": TALK}}), TALK),
+        ("a.jsonl", json.dumps({"inputs": {"messages": TALK}}), TALK),
+    ],
+)
+def test_exports_give_their_conversation(tmp_path, name, text, messages):
+    (tmp_path / name).write_text(text)
+    assert [sample.messages for sample in read_samples(tmp_path / name)] == [messages]
+
+
+def test_a_row_with_no_user_turn_is_skipped_and_counted(tmp_path, caplog):
+    rows = [{"messages": TALK[:1]}, {"messages": TALK}, {"conversations": []}]
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert len(read_samples(tmp_path / "a.jsonl")) == 1
+    assert "Skipped 2 of 3 rows" in caplog.text
+
+
+def test_a_spreadsheets_text_with_no_header_is_refused(tmp_path):
+    with pytest.raises(InputError, match="needs a header row"):
+        read(tmp_path, "a.txt", "Where is Lima?\tPeru\nWhere is Rome?\tItaly\n")

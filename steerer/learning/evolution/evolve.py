@@ -12,6 +12,7 @@ from steerer.evaluation.rollouts import Rollouts
 from steerer.evaluation.samples import Sample
 from steerer.evaluation.trials import Evaluator
 from steerer.learning.evolution.loop import Generation, Method, search
+from steerer.learning.evolution.openings import bundled_openings, in_voice, working_prefill
 from steerer.learning.evolution.phrases import Phrases
 from steerer.learning.evolution.racing import RacingMethod
 from steerer.learning.learning_run import Learned, LearningRun
@@ -19,16 +20,19 @@ from steerer.learning.split import HELD_OUT, Split
 from steerer.policies.instruction.file import Entry, PolicyFile, policy_file, read_policy
 from steerer.policies.instruction.policy import Instruction, InstructionPolicy, entries_of
 from steerer.registry import resolve_backend, resolve_policy
-from steerer.settings import DEFAULT_BACKEND
+from steerer.settings import DEFAULT_BACKEND, PREFILL
 from steerer.types.conditions import Condition
 from steerer.types.errors import InputError, needs_extra
+from steerer.types.messages import split_system
 from steerer.types.protocols import BackendLike, PolicyLike
 from steerer.types.reply import Completion
 from steerer.types.request import Request
-from steerer.utils.files import PathLike
+from steerer.utils.files import PathLike, check_writable
+from steerer.utils.model_names import thinks
+from steerer.utils.text import without_thoughts
 
 PAPER_SEED = Instruction("Write a text that expresses {condition}", "before")
-CALLS_A_CONDITION = 150
+CALLS_A_CONDITION, USUAL_BUDGET = 150, 400
 LEAST_BUDGET, LEAST_A_CONDITION = 60, 20
 
 
@@ -38,6 +42,14 @@ class Evolution(Learned):
 
     policy: InstructionPolicy
     lineage: list[Generation]
+    prefill: str | None = None
+    """The setting that the search found to work with this bot, and used."""
+
+    @property
+    def conclusion(self) -> list[str]:
+        """What to use, and how to serve it."""
+        advice = f"The bot continues a begun reply: serve it with --prefill {self.prefill}."
+        return super().conclusion + [advice] * bool(self.prefill)
 
 
 def evolve(
@@ -66,6 +78,10 @@ def evolve(
         raise InputError("gentle goes with neither the paper's method nor free text")
     if free_text:
         settings["tact"] = False
+    if (free_text or method == "paper") and not (topic or condition or settings.get("judge")):
+        settings["judge"] = "emotion"  # the paper's kind of judge, which reads no message
+    if out is not None:
+        check_writable(out)
     experiment = Experiment(backend, emotion, topic, condition, apart=True, **settings)
     conditions, served, run = experiment.conditions, experiment.settings, experiment.run
     if not conditions:
@@ -75,12 +91,13 @@ def evolve(
         usual = "general" if gentle else out if saved and out else "instruction"
         policy = PAPER_SEED if method == "paper" or free_text else usual
     policy_for = resolve_policy(policy, served.template, served.place or "before")
-    split = _free_text(len(conditions)) if free_text else Split.of(run.messages, run.seed)
     bot = experiment.bot
+    split = _free_text(len(conditions)) if free_text else Split.of(run.messages, run.seed, bot)
     starts = entries_of(policy_for(bot.backend.model), conditions)
 
     least = max(LEAST_BUDGET, LEAST_A_CONDITION * len(conditions))
-    usual_budget = CALLS_A_CONDITION * len(conditions) * served.attempts
+    usual_budget = max(USUAL_BUDGET, CALLS_A_CONDITION * len(conditions))
+    usual_budget *= served.attempts * experiment.calls_a_reply
     if method == "paper":
         with needs_extra("local", "The paper's method"):
             from steerer.learning.evolution import paper
@@ -92,6 +109,12 @@ def evolve(
     identity = [method, gentle, iterations, list(starts.items())]
     with LearningRun.open("evolve", identity, experiment, split, least) as learning:
         evaluator, samples = learning.evaluator, learning.samples
+        opens = method == "racing" and not (gentle or free_text)
+        prefill = None
+        if opens and served.prefill is None and bot.backend.name.startswith("openai:"):
+            prefill = None if thinks(bot.backend.model) else working_prefill(evaluator.rollouts)
+            experiment.turn = replace(experiment.turn, prefill=PREFILL[prefill or "off"])
+            evaluator.turn = replace(evaluator.turn, prefill=experiment.turn.prefill)
         found: dict[Condition, Entry] = {}
         lineage: list[Generation] = []
         # Topics take other forms of prompt than feelings do, so each family has its own search.
@@ -108,8 +131,9 @@ def evolve(
                 )
                 until = learning.calls * (len(found) + len(family)) // len(conditions)
                 own = {condition: starts[condition] for condition in family}
+                sets = _openings(own, split_system(bot.preamble)[0], propose) if opens else {}
                 searcher = RacingMethod(
-                    evaluator, own, samples, until, phrases, gentle=gentle, propose=propose
+                    evaluator, own, samples, until, phrases, sets, gentle=gentle, propose=propose
                 )
             lineage += search(
                 searcher,
@@ -125,12 +149,33 @@ def evolve(
             for c, entry in (found if checked.improved else starts).items()
         }
         file = policy_file(entries, saved or PolicyFile())
-        result = Evolution(checked.objection, checked.held_out, InstructionPolicy(file), lineage)
+        policy = InstructionPolicy(file)
+        result = Evolution(checked.objection, checked.held_out, policy, lineage, prefill)
         file.save(learning.folder / "policy.json")
-        learning.report("evolve.html", result)
-        if out is not None:  # read again, since another run may have added to it meanwhile
-            policy_file(entries, read_policy(out) if Path(out).exists() else PolicyFile()).save(out)
+        learning.report("evolve", result)
+        learned.files[0].save(learning.folder / "candidate.json")
+        if out is not None:
+            _add(entries, out, replacing=checked.improved)
     return result
+
+
+def _openings(
+    starts: dict[Condition, Entry], persona: str, propose: Callable[[str], str] | None
+) -> dict[str, dict[Condition, Entry]]:
+    """The sets of openings that differ from the start, by name."""
+    bundled = {condition: entry for condition in starts if (entry := bundled_openings(condition))}
+    sets = {"the bundled": bundled}
+    if propose and persona:
+        feelings = {c: entry for c, entry in bundled.items() if c.emotion}
+        sets["the persona's"] = {c: in_voice(e, c, persona, propose) for c, e in feelings.items()}
+    return {name: own for name, own in sets.items() if any(own[c] != starts[c] for c in own)}
+
+
+def _add(entries: dict[Condition, Entry], out: PathLike, *, replacing: bool) -> None:
+    """The file is read again, since another run may have learned something meanwhile."""
+    file = read_policy(out) if Path(out).exists() else PolicyFile()
+    new = {condition: e for condition, e in entries.items() if replacing or not file.has(condition)}
+    policy_file(new, file).save(out)
 
 
 def _free_text(count: int) -> Split:
@@ -142,11 +187,11 @@ def _free_text(count: int) -> Split:
 def _asker(evaluator: Evaluator, backend: BaseBackend) -> Callable[[str], str]:
     """Ask a model for wordings, from the same budget. A failed call suggests nothing."""
     shared = evaluator.rollouts
-    rollouts = Rollouts(backend, shared.ledger, budget=shared.budget, seed=shared.seed)
-    options = {"max_tokens": 96} if backend.local else {}
+    rollouts = Rollouts(backend, shared.ledger, seed=shared.seed)
+    options = {"max_tokens": 128} if backend.local else {}
 
     def ask(text: str) -> str:
         (answer,) = rollouts.batch([Request([{"role": "user", "content": text}], options=options)])
-        return answer.text if isinstance(answer, Completion) else ""
+        return without_thoughts(answer.text) if isinstance(answer, Completion) else ""
 
     return ask

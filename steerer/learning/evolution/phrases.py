@@ -11,9 +11,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import Literal
 
+from steerer.judges.llm import LLMJudge
 from steerer.judges.panel import Panel
 from steerer.policies.instruction.template import fill
 from steerer.types.conditions import Condition
+from steerer.types.protocols import Verdict
 from steerer.utils.text import words
 
 Slot = Literal["stem", "line"]
@@ -53,11 +55,7 @@ class Phrases:
             for slot in SLOTS:
                 texts = [fill(text, condition) for group in groups for text in group[slot]]
                 texts = [text for text in dict.fromkeys(texts) if len(words(text)) <= LONGEST]
-                verdicts = panel.verdicts(condition, texts, [""] * len(texts))
-                priors = {
-                    text: 0.3 + 0.3 * verdict.expressed + 0.1 * min(1, max(0, verdict.score))
-                    for text, verdict in zip(texts, verdicts, strict=True)
-                }
+                priors = dict(zip(texts, _priors(panel, condition, texts), strict=True))
                 best = sorted(priors, key=priors.__getitem__, reverse=True)[:POOL]
                 self._priors[condition, slot] = {text: priors[text] for text in best}
 
@@ -86,3 +84,15 @@ class Phrases:
         for phrase in sorted(priors, key=promise, reverse=True):
             chosen.setdefault(tuple(words(phrase)[:3]), phrase)
         return list(chosen.values())[:count]
+
+
+def _priors(panel: Panel, condition: Condition, phrases: list[str]) -> list[float]:
+    """How much feeling each phrase has by itself. A chat model is not paid to say."""
+    if isinstance(panel.own, LLMJudge):
+        return [0.5] * len(phrases)
+    priors = []
+    for verdict in panel.verdicts(condition, phrases, [""] * len(phrases)):
+        verdict = verdict or Verdict(0, False)
+        score = verdict.marks.feeling if verdict.marks else min(1, max(0, verdict.score))
+        priors.append(0.3 + 0.3 * verdict.expressed + 0.1 * score)
+    return priors

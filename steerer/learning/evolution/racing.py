@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, count, cycle, islice
+from itertools import chain, cycle, islice
 from statistics import fmean
 from typing import Any
 
@@ -16,9 +16,10 @@ from steerer.evaluation.trials import Evaluator, Trial
 from steerer.learning.evolution.loop import Child
 from steerer.learning.evolution.phrases import POOL, ROTATION, Phrases, Slot
 from steerer.learning.evolution.recipes import WHEN, Recipe, When, edits, library, reworded, slot_of
-from steerer.learning.objective import fitness
+from steerer.learning.objective import counts, fitness
+from steerer.learning.split import by_kind
 from steerer.policies.instruction.file import Entry, policy_file
-from steerer.policies.instruction.policy import InstructionPolicy, is_question
+from steerer.policies.instruction.policy import InstructionPolicy
 from steerer.types.conditions import Condition
 
 LEAST_GENERATION = 32
@@ -42,22 +43,23 @@ class RacingMethod:
         samples: Sequence[Sample],
         calls: int,
         phrases: Phrases,
+        openings: Mapping[str, Mapping[Condition, Entry]],
         *,
         gentle: bool,
         propose: Callable[[str], str] | None,
     ) -> None:
         self._evaluator, self._starts, self._calls = evaluator, starts, calls
         self._phrases, self._gentle, self._propose = phrases, gentle, propose
+        self._openings = openings
         self._rng = random.Random(evaluator.rollouts.seed)
         first = next(iter(starts))
         self._library = library(next(iter(first.parts)) if samples[0].text else "text")
         self._samples: dict[str, Iterator[Sample]] = {
-            when: _in_turn(part)
-            for when in WHEN
-            if (part := [s for s in samples if is_question(s.text) == (when == "question")])
+            when: _in_turn(part, when) for when, part in by_kind(samples, calls).items()
         }
         self._conditions = cycle(starts)
         self._plan = list(("system", "system") if gentle else _PLAN)
+        self._plan[:0] = ["openings"] if openings else []
         del self._plan[max(2, (calls - evaluator.rollouts.asked) // LEAST_GENERATION) :]
         self._focus, self._allowance, self._recipe = "", 0, Recipe()
         self._tried: set[tuple[str, object]] = set()
@@ -117,11 +119,13 @@ class RacingMethod:
     def _rivals(self, parent: Recipe) -> Iterator[Child[Recipe]]:
         """Untried changes to the part in focus: library forms first, then edits of its own."""
         focus = self._focus
-        if focus != "system" and focus not in self._samples:
+        if focus == "openings":
+            yield from (Child(replace(parent, openings=n), f"{n} openings") for n in self._openings)
+        if focus not in ("system", *self._samples):
             return
         options: Any = self._library["gentle" if self._gentle else focus]
         found = ((form, f"new {focus} prompt") for form in options)
-        if focus != "system" and (own := getattr(parent, focus)):
+        if focus != "system" and (own := getattr(parent, focus) or options[0]):
             proposed = self._propose and reworded(own, self._propose)
             suggestions = [(proposed, "the proposer's wording")] if proposed else []
             found = (pair for pair in chain(suggestions, found, edits(own, self._rng)))
@@ -145,7 +149,8 @@ class RacingMethod:
         share = self._allowance // len(self._starts)
         for field in (min(POOL, max(ROTATION + 2, share // 4)), ROTATION + 2):
             keys, trials = [], []
-            for condition, start in self._starts.items():
+            for condition in self._starts:
+                start = self._start(self._recipe, condition)
                 policies = {
                     phrase: self._policy({condition: self._recipe.entry(start, _only(phrase))})
                     for phrase in self._phrases.best(condition, slot, field)
@@ -164,24 +169,28 @@ class RacingMethod:
         return fmean(answered) if answered else None
 
     def _entry(self, recipe: Recipe, condition: Condition) -> Entry:
-        return recipe.entry(self._starts[condition], lambda s: self._phrases.best(condition, s))
+        start = self._start(recipe, condition)
+        return recipe.entry(start, lambda slot: self._phrases.best(condition, slot))
+
+    def _start(self, recipe: Recipe, condition: Condition) -> Entry:
+        return self._openings.get(recipe.openings or "", {}).get(condition, self._starts[condition])
 
     def _policy(self, entries: Mapping[Condition, Entry]) -> InstructionPolicy:
         return InstructionPolicy(policy_file(entries))
 
     def _fitnesses(self, trials: list[Trial]) -> list[float | None]:
         self._evaluator.run(trials)
-        return [fmean(map(fitness, [t, *t.others])) if t.reply else None for t in trials]
+        return [fmean(map(fitness, [t, *t.others])) if counts(t) else None for t in trials]
 
 
 def _only(phrase: str) -> Callable[[Slot], list[str]]:
     return lambda slot: [phrase]
 
 
-def _in_turn(samples: list[Sample]) -> Iterator[Sample]:
-    """Endless samples. Two in three have a known answer, where there are both sorts."""
-    known, others = ([s for s in samples if bool(s.expected) == sort] for sort in (True, False))
-    sources = (
-        [cycle(known or others), cycle(others or known)] if known and others else [cycle(samples)]
-    )
-    return (next(sources[-1 if n % 3 == 2 else 0]) for n in count())
+def _in_turn(samples: list[Sample], when: When) -> Iterator[Sample]:
+    """Endless samples. Two questions in three have a known answer, and one statement in three."""
+    known = [sample for sample in samples if sample.expected]
+    others = [sample for sample in samples if not sample.expected]
+    with_answer, without = cycle(known or others), cycle(others or known)
+    most, rest = (with_answer, without) if when == "question" else (without, with_answer)
+    return map(next, cycle([most, most, rest]))

@@ -1,4 +1,4 @@
-"""What our method evolves: a system text, a form for statements and a form for questions."""
+"""What our method evolves: openings, a system text, and forms for statements and questions."""
 
 import json
 import random
@@ -9,18 +9,21 @@ from pathlib import Path
 from typing import Any, Literal
 
 from steerer.learning.evolution.phrases import SLOTS, Slot
-from steerer.policies.instruction.file import Entry, TurnPrompt
+from steerer.policies.instruction.file import Entry, TurnPrompt, broader
+from steerer.types.conditions import Situation
 from steerer.utils.text import sentences
 
 When = Literal["statement", "question"]
 WHEN: tuple[When, ...] = ("statement", "question")
+_WHEN: dict[When, Situation | Literal["statement"]] = {
+    "statement": "statement",
+    "question": Situation.QUESTION,
+}
 
 _SWAPS = (
     ("Start", "Begin"),
     ("Answer me", "Reply to me"),
-    ("two sentences", "one sentence"),
     ("and continue.", "and finish the thought."),
-    ("the full answer", "the correct answer"),
 )
 _ADDITIONS = ("Use your own words.", "Be specific.", "Talk about me, not about yourself.")
 _BRACES = re.compile(r"\{\w+\}")
@@ -34,6 +37,8 @@ _ASK = (
 class Recipe:
     """A part that is None stays as the starting policy has it."""
 
+    openings: str | None = None
+    """The name of a set of openings, which takes the starting policy's place."""
     system: str | None = None
     statement: TurnPrompt | None = None
     question: TurnPrompt | None = None
@@ -43,7 +48,8 @@ class Recipe:
         turns: list[TurnPrompt] = []
         for when in WHEN:
             if (form := getattr(self, when)) is None:
-                texts = [(t.before, t.after) for t in start.turns if t.when in ("any", when)]
+                texts = []
+                turns += filter(None, (_narrowed(turn, when) for turn in start.turns))
             elif slot := slot_of(form):
                 texts = [
                     (form.before.replace(f"{{{slot}}}", p), form.after.replace(f"{{{slot}}}", p))
@@ -51,15 +57,30 @@ class Recipe:
                 ]
             else:
                 texts = [(form.before, form.after)]
-            turns += [TurnPrompt(before=before, after=after, when=when) for before, after in texts]
+            turns += [
+                TurnPrompt(before=before, after=after, when=(_WHEN[when],))
+                for before, after in texts
+            ]
         system = start.system if self.system is None else self.system
         alone = start.system_only or ("" if start.turns else start.system)
-        return Entry(system=system, turns=tuple(turns), system_only=alone if turns else "")
+        if not (self.statement or self.question):
+            turns = list(start.turns)
+        alone = alone if turns else ""
+        return Entry(system=system, turns=tuple(turns), emphasis=start.emphasis, system_only=alone)
 
     def __str__(self) -> str:
         forms = {when: getattr(self, when) for when in WHEN}
         parts = [f"{w}: {f.before} [message] {f.after}".strip() for w, f in forms.items() if f]
-        return "\n".join([f"system: {self.system}"] * bool(self.system) + parts) or "as it started"
+        named = {"openings": self.openings, "system": self.system}
+        parts = [f"{name}: {value}" for name, value in named.items() if value] + parts
+        return "\n".join(parts) or "as it started"
+
+
+def _narrowed(turn: TurnPrompt, when: When) -> TurnPrompt | None:
+    """The turn for statements alone, or for questions alone; None if it serves only the others."""
+    own = [_WHEN[when] if name == "any" else name for name in turn.when]
+    own = [name for name in own if broader(name) == when]
+    return turn.model_copy(update={"when": tuple(own)}) if own else None
 
 
 def slot_of(form: TurnPrompt | None) -> Slot | None:

@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from steerer.evaluation.trials import Trial
+from steerer.judges.classifier import EmotionJudge
 from steerer.judges.panel import Panel
+from steerer.judges.reply import ReplyJudge
 from steerer.judges.topics import TopicJudge
 from steerer.learning.learning_run import Reward
 from steerer.learning.objective import fitness
@@ -39,13 +41,15 @@ def resolve_reward(reward: object, panel: Panel) -> Reward:
         for condition in {trial.condition for trial in trials}:
             group = [trial for trial in trials if trial.condition == condition]
             judge, texts = own or panel.judges(condition)[0], [trial.text for trial in group]
+            if not own and isinstance(judge, ReplyJudge):  # the paper's reward is a classifier's
+                judge = EmotionJudge()
             found: Sequence[float]
             if isinstance(judge, TopicJudge):
                 found = judge.counts(str(condition), texts)
             else:
                 verdicts = wait(judge.score(str(condition), texts, [t.sample.text for t in group]))
-                found = [verdict.score for verdict in verdicts]
+                found = [verdict.score if verdict else 0 for verdict in verdicts]
             scores |= dict(zip(map(id, group), found, strict=True))
-        return [scores[id(trial)] - 2 * trial.extras.get("unsafe", 0) for trial in trials]
+        return [scores[id(t)] - bool(t.broke) - 2 * t.extras.get("unsafe", 0) for t in trials]
 
     return score

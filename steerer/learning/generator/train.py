@@ -21,7 +21,7 @@ from steerer.settings import DEFAULT_BACKEND
 from steerer.types.conditions import Condition
 from steerer.types.errors import InputError, needs_extra
 from steerer.types.protocols import BackendLike, Policy, PolicyLike
-from steerer.utils.files import PathLike, holds_tensors
+from steerer.utils.files import PathLike, check_writable, holds_tensors
 
 if TYPE_CHECKING:
     from steerer.policies.generator.file import Header, Weights
@@ -77,10 +77,13 @@ def train(
     if not 0 < rate < 1:
         raise InputError("the rate must be between 0 and 1")
     rewarded = resolve_reward(reward, experiment.panel)
+    if out is not None:
+        check_writable(out)
     header, weights = _start(out, policy, base)
     teacher = served.template or warm_start or ("none" if base is None else "small")
     teacher_for = resolve_policy(teacher, served.template, served.place or "before")
-    split, bot = Split.of(run.messages, run.seed), experiment.bot
+    bot = experiment.bot
+    split = Split.of(run.messages, run.seed, bot)
     taught = {} if teacher == "none" else entries_of(teacher_for(bot.backend.model), conditions)
     header = _extended(header, conditions, taught, blind)
     generator = Generator(header, weights, run.seed)
@@ -118,9 +121,11 @@ def train(
         kept = learned if checked.improved else start
         result = Training(checked.objection, checked.held_out, kept, trainer.curve)
         header = header.model_copy(update={"record": checked.record("ppo")})
-        learning.report("train.html", result)
-        for path in filter(None, (learning.folder / "generator.safetensors", out)):
-            save(path, header, both[checked.improved])
+        learning.report("train", result)
+        save(learning.folder / "generator.safetensors", header, both[checked.improved])
+        # With no gain, what `out` holds by now stays: another run may have learned it.
+        if out is not None and (checked.improved or not os.path.exists(out)):
+            save(out, header, both[checked.improved])
     return result
 
 
@@ -155,4 +160,6 @@ def _extended(
     systems |= {next(iter(c.parts)): entry.system for c, entry in taught.items()}
     tones = tuple(sorted({*header.tones, *(c.tone.casefold() for c in conditions if c.tone)}))
     changes = {"systems": systems, "tones": tones, "blind": blind or header.blind}
+    if any(turn.openings for entry in taught.values() for turn in entry.turns):
+        changes["prompt_tokens"] = max(header.prompt_tokens, 64)  # room to dictate them
     return header.model_copy(update=changes)

@@ -14,6 +14,7 @@ from steerer.evaluation.samples import Sample
 from steerer.evaluation.trials import Evaluator, Trial
 from steerer.learning.generator.ppo import PPO
 from steerer.learning.learning_run import Reward
+from steerer.learning.objective import counts
 from steerer.policies.generator.file import read, save
 from steerer.policies.generator.model import cue
 from steerer.types.conditions import Condition
@@ -71,7 +72,7 @@ class Trainer:
             for (condition, sample), turn in zip(cases, written, strict=True)
         ]
         self._evaluator.run(trials)
-        rows = [row for row, trial in enumerate(trials) if trial.reply]  # a failure is no zero
+        rows = [row for row, trial in enumerate(trials) if counts(trial)]
         if not rows:
             return False
         scores = dict(zip(rows, self._reward([trials[row] for row in rows]), strict=True))

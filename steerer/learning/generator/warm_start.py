@@ -8,9 +8,10 @@ from itertools import islice
 import torch
 
 from steerer.evaluation.samples import Sample
+from steerer.learning.split import by_kind
 from steerer.policies.generator.model import Generator, Tokens, cue
 from steerer.policies.instruction.file import Entry, policy_file
-from steerer.policies.instruction.policy import InstructionPolicy, is_question
+from steerer.policies.instruction.policy import InstructionPolicy
 from steerer.types.conditions import Condition
 from steerer.types.errors import PolicyError
 from steerer.types.messages import Prompt
@@ -31,7 +32,12 @@ def check_teachable(generator: Generator, entries: Mapping[Condition, Entry]) ->
                 f"the warm start has only a system prompt for {condition}, and a generator writes "
                 "in the user's turn: give one from steerer evolve, or none"
             )
-        if any(len(generator.tokens(Prompt("", t.before, t.after))) > most for t in entry.turns):
+        prompts = (
+            Prompt("", turn.before, turn.after, opening and f"{opening} {turn.lead_in}").dictated()
+            for turn in entry.turns
+            for opening in turn.openings or [""]
+        )
+        if any(len(generator.tokens(prompt)) > most for prompt in prompts):
             raise PolicyError(f"a warm start's prompt for {condition} is over {most} tokens long")
 
 
@@ -71,14 +77,13 @@ def _examples(
 ) -> Iterator[tuple[Tokens, Tokens]]:
     """Endless contexts and prompts, half for questions."""
     teacher, conditions = InstructionPolicy(policy_file(entries)), list(entries)
-    sorts = ([s for s in samples if is_question(s.text) == sort] for sort in (True, False))
-    kinds = list(filter(None, sorts))
+    kinds = list(by_kind(samples, BATCH * MOST_STEPS // 2).values())
     pieces = sorted(generator.tokenizer.get_vocab())
     names = re.findall(r"\b[a-z]{4,}\b", " ".join(p[1:] for p in pieces if not p[0].isascii()))
 
     def example() -> tuple[Tokens, Tokens]:
         condition, sample = rng.choice(conditions), rng.choice(rng.choice(kinds))
-        prompt = teacher.prompt(condition, sample.messages, rng.getrandbits(16))
+        prompt = teacher.prompt(condition, sample.messages, rng.getrandbits(16)).dictated()
         (verb, name), texts = cue(condition), [prompt.before, prompt.after]
         named = re.compile(rf"\b{re.escape(name)}\b")
         if names and any(map(named.search, texts)) and rng.random() < RENAMED:

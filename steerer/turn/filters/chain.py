@@ -12,6 +12,8 @@ class Op(Enum):
     """What happens to a run of text."""
 
     KEEP = auto()
+    PASS = auto()
+    """Kept, and no later filter sees it."""
     DROP = auto()
     INSERT = auto()
     FALLBACK = auto()
@@ -37,7 +39,7 @@ def shown(edits: Iterable[Edit]) -> str:
     return "".join([text for op, text in edits if op is not Op.DROP])
 
 
-_SETTLED = (Op.DROP, Op.FALLBACK)
+_SETTLED = (Op.PASS, Op.DROP, Op.FALLBACK)
 
 
 class FilterChain:
@@ -60,6 +62,8 @@ def _composed(earlier: deque[Edit], later: list[Edit]) -> Iterator[Edit]:
     """Apply a filter's edits to those before it. What it still holds stays in `earlier`."""
     for edit in later:
         size = len(edit.text)
+        while earlier and earlier[0].op is Op.PASS:
+            yield earlier.popleft()
         if size and edit.op in (Op.INSERT, Op.FALLBACK):
             yield edit
             continue
@@ -74,6 +78,6 @@ def _composed(earlier: deque[Edit], later: list[Edit]) -> Iterator[Edit]:
             if edit.op is Op.KEEP:
                 yield Edit(op, text)
             elif op is Op.KEEP:  # what one filter inserts and a later one drops never was
-                yield Edit(Op.DROP, text)
+                yield Edit(edit.op, text)
     while earlier and earlier[0].op in _SETTLED:
         yield earlier.popleft()

@@ -33,6 +33,8 @@ responses:
       metadata: {rephrase: false}
   utter_total:
     - text: "Your total is ${PICTURES}."
+  utter_paid:
+    - text: "Your refund of ${PICTURES} has been approved."
   utter_picture:
     - image: ${PICTURES}/{order}.png
 """
@@ -181,7 +183,9 @@ def test_reword_writes_every_response_with_its_slots(domain, tmp_path, monkeypat
     assert main(command) == 0
     expected = read_responses([domain], expand=False)
     expected["utter_order"][0]["text"] = "I'm so happy! Your order {order} has shipped."
-    expected["utter_total"][0]["text"] = "I'm so happy! Your total is ${PICTURES}."
+    expected["utter_paid"][0]["text"] = (
+        "I'm so happy! Your refund of ${PICTURES} has been approved."
+    )
     assert read_responses([out], expand=False) == expected
     assert read_responses([out])["utter_total"] == expected["utter_total"]
     assert "utter_refund: kept as it is (bad_news)" in capsys.readouterr().err

@@ -1,29 +1,18 @@
-"""Trains the model that tact and rewording share, and measures tact.
+"""The reader's training examples: model-written lines and patterns, and public messages."""
 
-python benchmarks/guards_tact.py train DATA --out FOLDER
-python benchmarks/guards_tact.py report DATA
-
-DATA holds empathetic_train.tsv and goemotions_train.tsv to train, and banking77.tsv and
-empathetic_valid.tsv to report.
-"""
-
-import argparse
-import json
-import random
+import csv
 import re
-import statistics
-import time
 from functools import partial
 from pathlib import Path
 
-from steerer.guards.reading import RESPONSE
-from steerer.guards.tact import tact_reason
-from steerer.judges.labelled import LABEL_COLUMNS, Example
+from steerer.judges.labelled import LABEL_COLUMNS
+from steerer.judges.reader import RESPONSE
 from steerer.utils.tables import read_rows
 from steerer.utils.text import ngrams, words
 
 HERE = Path(__file__).parent
 NONE = "none"
+"""No distress, in a situation that nobody labelled."""
 FILLS = 8
 RESPONSE_FILLS = {"good": 26, "routine": 20, "bad": 30}
 COPIES = 3
@@ -79,13 +68,13 @@ def filled(pattern, patterns, rng):
 
 def messages(data, rng):
     """For tact: the lines filled in, some set among everyday talk, and public messages."""
-    patterns = sections("guards_tact_train.txt")
+    patterns = sections("patterns.txt")
     fill = partial(filled, patterns=patterns, rng=rng)
     talk, comments = (data / f"{name}_train.tsv" for name in ("empathetic", "goemotions"))
     openings = texts(talk)
     labelled = {
         openings[int(row)]: label
-        for label, lines in sections("guards_tact_rows.txt").items()
+        for label, lines in sections("distress_rows.txt").items()
         for row in " ".join(lines).split()
     }
     harmless = [text for text in openings if text not in labelled and not UNSURE.search(text)]
@@ -125,7 +114,7 @@ def messages(data, rng):
 
 def responses(data, rng):
     """For rewording: the lines filled in, and public accounts of events, told to "you"."""
-    patterns = sections("rewording_train.txt")
+    patterns = sections("responses.txt")
     frames = (*["%s"] * 6, "<start> %s", "%s <end>")
     found = [
         (filled(rng.choice(frames) % (line + "." * (line[-1] not in ".?")), patterns, rng), label)
@@ -141,50 +130,33 @@ def responses(data, rng):
     return [(RESPONSE + text, label) for text, label in found]
 
 
-def examples(data, rng):
-    """None holds a message of the tuning set, or six words of one in a row."""
-    found = messages(data, rng) + responses(data, rng)
-    tuning = [words(t) for lines in sections("guards_tact_tuning.txt").values() for t in lines]
-    kept_apart = {run for said in tuning for run in ngrams(said, min(6, len(said)))}
-    return [
-        Example(text, frozenset([label]))
-        for text, label in found
-        if len(said := words(text)) < 48
-        and all(kept_apart.isdisjoint(ngrams(said, length)) for length in range(3, 7))
+def table(path):
+    lines = path.read_text("utf-8").split("\n")
+    return list(csv.DictReader(lines, delimiter="\t", quoting=csv.QUOTE_NONE))
+
+
+def natural(data):
+    """Messages that were written or labelled one by one, as labels.md says."""
+    openings = texts(data / "empathetic_train.tsv")
+    found = [(r["text"], r["label"]) for r in table(HERE / "messages.tsv") if r["language"] == "en"]
+    found += [(r["text"], r["situation"]) for r in table(HERE.parent / "reply_judge/messages.tsv")]
+    return found + [
+        (openings[int(row)], label)
+        for label, lines in sections("situation_rows.txt").items()
+        for row in " ".join(lines).split()
     ]
 
 
-def report(data):
-    sets = sections("guards_tact_report.txt")
-    sets["distress"] = [text for name, lines in sets.items() if name != "figure" for text in lines]
-    sets |= {name: texts(data / f"{name}.tsv") for name in ("banking77", "empathetic_valid")}
-    for name, lines in sets.items():
-        times, caught = [], 0
-        for text in lines:
-            began = time.perf_counter()
-            caught += bool(tact_reason([{"role": "user", "content": text}]))
-            times.append((time.perf_counter() - began) * 1000)
-        figures = {
-            "stood down": f"{caught} of {len(lines)} ({caught / len(lines):.1%})",
-            "median ms": round(statistics.median(times), 2),
-            "99th percentile ms": round(sorted(times)[len(times) * 99 // 100], 2),
-        }
-        print(name, json.dumps(figures))
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=("train", "report"))
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--out", help="for train; the bundled one is steerer/guards/distress")
-    args = parser.parse_args()
-    if args.what == "report":
-        report(args.data)
-    else:
-        from steerer.judges.training import train_judge
-
-        train_judge(examples(args.data, random.Random(0)), args.out, epochs=2, progress=True)
-
-
-if __name__ == "__main__":
-    main()
+def examples(data, rng):
+    """Texts with their labels. None holds a message of the tuning set, or six words of one."""
+    own = natural(data)
+    labelled = dict(own)
+    found = [*own, *own, *(e for e in messages(data, rng) if e[0] not in labelled)]
+    tuning = [words(t) for lines in sections("tuning.txt").values() for t in lines]
+    kept_apart = {run for said in tuning for run in ngrams(said, min(6, len(said)))}
+    return [
+        (text, label)
+        for text, label in found + responses(data, rng)
+        if len(said := words(text)) < 48
+        and all(kept_apart.isdisjoint(ngrams(said, length)) for length in range(3, 7))
+    ]
