@@ -1,7 +1,5 @@
 """Everything a backend can offer, each part derived from `complete` until it is overridden."""
 
-from __future__ import annotations
-
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Generator, Sequence
@@ -44,17 +42,17 @@ class BaseBackend(ABC):
         """Answer one request without blocking the event loop."""
         return await asyncio.to_thread(self.complete, request)
 
-    def stream(self, request: Request) -> Generator[Piece, None, None]:
+    def stream(self, request: Request) -> Generator[Piece]:
         """Yield the answer as it is made. Closing the generator stops the work."""
         completion = self.complete(request)
         yield completion.text
         yield completion
 
-    def astream(self, request: Request) -> AsyncGenerator[Piece, None]:
+    def astream(self, request: Request) -> AsyncGenerator[Piece]:
         """The async twin of `stream`."""
         return to_async(self.stream(request)) if self.streams else self._in_one_piece(request)
 
-    async def _in_one_piece(self, request: Request) -> AsyncGenerator[Piece, None]:
+    async def _in_one_piece(self, request: Request) -> AsyncGenerator[Piece]:
         completion = await self.acomplete(request)
         yield completion.text
         yield completion

@@ -95,7 +95,7 @@ class ObjectBackend(_UserCode):
         with foreign_errors(self.name):
             return self._completion(await self.code.acomplete(request))
 
-    def stream(self, request: Request) -> Generator[Piece, None, None]:
+    def stream(self, request: Request) -> Generator[Piece]:
         with foreign_errors(self.name):
             if hasattr(self.code, "stream"):
                 yield from self.code.stream(request)
@@ -104,7 +104,7 @@ class ObjectBackend(_UserCode):
             else:
                 yield from super().stream(request)
 
-    async def astream(self, request: Request) -> AsyncGenerator[Piece, None]:
+    async def astream(self, request: Request) -> AsyncGenerator[Piece]:
         pieces = getattr(self.code, "astream", super().astream)(request)
         with foreign_errors(self.name):
             async with aclosing(pieces):

@@ -1,7 +1,5 @@
 """OpenAI and compatible servers, through the official SDK's Chat Completions."""
 
-from __future__ import annotations
-
 import asyncio
 import copy
 import inspect
@@ -82,7 +80,7 @@ class OpenAIBackend(BaseBackend):
         with self._errors(request):
             return self._read(await client.chat.completions.create(**self._body(request)))
 
-    def stream(self, request: Request) -> Generator[Piece, None, None]:
+    def stream(self, request: Request) -> Generator[Piece]:
         """Yield the answer as the server sends it."""
         if isinstance(self._client, openai.AsyncOpenAI):
             yield from to_sync(self._astream(self._client, request))
@@ -95,12 +93,12 @@ class OpenAIBackend(BaseBackend):
             yield from filter(None, map(whole.add, chunks))
         yield whole.end(self._server)
 
-    def astream(self, request: Request) -> AsyncGenerator[Piece, None]:
+    def astream(self, request: Request) -> AsyncGenerator[Piece]:
         """The async twin of `stream`."""
         client = self._async_client()
         return self._astream(client, request) if client else to_async(self.stream(request))
 
-    async def _astream(self, client: Any, request: Request) -> AsyncGenerator[Piece, None]:
+    async def _astream(self, client: Any, request: Request) -> AsyncGenerator[Piece]:
         whole = _Chunks()
         with self._errors(request):
             chunks = await client.chat.completions.create(**self._body(request), stream=True)
@@ -140,9 +138,9 @@ class OpenAIBackend(BaseBackend):
         # `from None`: the SDK's own errors quote the server, which may quote the key or the user.
         try:
             yield
-        except (openai.APITimeoutError, httpx2.TimeoutException):
+        except openai.APITimeoutError, httpx2.TimeoutException:
             raise BackendError(f"{self._server} did not answer in time", transient=True) from None
-        except (openai.APIConnectionError, httpx2.TransportError):
+        except openai.APIConnectionError, httpx2.TransportError:
             raise BackendError(
                 f"the connection to {self._server} failed: is the server running?", transient=True
             ) from None

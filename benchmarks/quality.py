@@ -2,13 +2,14 @@
 
     python benchmarks/quality.py DATA_FOLDER 1.7B|360M [ROW ...]
 
-It writes each row's replies to steerer-runs/quality, for `reply_judge/reading.py`.
+It writes each row's replies to steerer-runs/quality, for `reply_judge/reading.py`. A stopped run
+goes on.
 """
 
 import json
 import random
 import sys
-from itertools import cycle
+from itertools import batched, cycle
 from pathlib import Path
 
 from steerer import EMOTIONS, Steerer
@@ -54,16 +55,18 @@ def measure(data, size, row):
     samples = shuffled("empathetic_valid.tsv", data)[: count * 2 // 3]
     samples += shuffled("banking77.tsv", data)[: count // 3]
     bot = Steerer(f"onnx:HuggingFaceTB/SmolLM2-{size}-Instruct", **REFERENCE_OPTIONS, **settings)
-    cases = list(zip(samples, cycle(conditions)))
-    requests = [bot.request(s.messages, seed=seed, **c) for seed, (s, c) in enumerate(cases)]
-    replies = run(together(list(map(bot.turn.steps, requests))), bot.backend)
+    cases = list(enumerate(zip(samples, cycle(conditions))))
     RUN.mkdir(parents=True, exist_ok=True)
-    with (RUN / f"{size}-{row}.jsonl").open("w") as file:
-        for (sample, condition), reply in zip(cases, replies, strict=True):
-            asked = condition.get("emotion") or f"topic: {condition['topic']}"
-            case = {"emotion": asked, "message": sample.text, "reply": reply.text}
-            origin = {"source": f"SmolLM2-{size}", "prompt": row, "skipped": reply.skipped}
-            print(json.dumps(case | origin), file=file)
+    (path := RUN / f"{size}-{row}.jsonl").touch()
+    for batch in batched(cases[len(path.read_text().splitlines()) :], 32, strict=False):
+        requests = [bot.request(s.messages, seed=seed, **c) for seed, (s, c) in batch]
+        replies = run(together(list(map(bot.turn.steps, requests))), bot.backend)
+        with path.open("a") as file:
+            for (_, (sample, condition)), reply in zip(batch, replies, strict=True):
+                asked = condition.get("emotion") or f"topic: {condition['topic']}"
+                case = {"emotion": asked, "message": sample.text, "reply": reply.text}
+                origin = {"source": f"SmolLM2-{size}", "prompt": row, "skipped": reply.skipped}
+                print(json.dumps(case | origin), file=file)
 
 
 if __name__ == "__main__":

@@ -4,8 +4,6 @@ Every response is steered to joy, and to one other emotion that suits its news. 
 compared here by other means than the product's own check.
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 import re

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate
 
 from steerer.registry import resolve_backend, rewording, turn_factory
 from steerer.settings import CONDITION, SAMPLING, SETTINGS, Settings
@@ -14,10 +14,8 @@ from steerer.types.messages import Messages, read_conversation
 from steerer.types.reply import Reply
 from steerer.types.request import Request
 
-P = ParamSpec("P")
 
-
-def _signed_as(
+def _signed_as[**P](
     source: Callable[P, object],
 ) -> Callable[[Callable[..., None]], Callable[Concatenate[Any, P], None]]:
     """Has editors and type checkers take a method's parameters for those of `source`."""

@@ -3,8 +3,6 @@
 Each part is imported here when it is first asked for, which keeps `import steerer` quick.
 """
 
-from __future__ import annotations
-
 import functools
 import os
 import pkgutil

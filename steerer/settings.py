@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
-from typing import Any, TypeVar
+from typing import Any
 
 from steerer.types.conditions import DEFAULT_STRENGTH, Condition
 from steerer.types.errors import InputError
@@ -28,14 +28,13 @@ PREFILL: dict[str, dict[str, bool] | None] = {
 }
 """What each server needs in order to continue a last message from the assistant."""
 
-T = TypeVar("T")
 Check = Callable[[str], object]
 
 CONDITION = ("emotion", "topic", "condition", "strength")
 SAMPLING = ("max_tokens", "temperature", "top_p")
 
 
-def setting(default: T, help: str, takes: type | str = "TEXT") -> T:
+def setting[T](default: T, help: str, takes: type | str = "TEXT") -> T:
     """A documented field. `takes` is its flag's type, or a placeholder for text."""
     return field(default=default, metadata={"help": help, "takes": takes})
 

@@ -1,7 +1,5 @@
 """A backend around any engine that turns tokens into tokens."""
 
-from __future__ import annotations
-
 import asyncio
 import queue
 import threading
@@ -169,7 +167,7 @@ class LocalBackend(BaseBackend):
         finally:
             cancelled.set()
 
-    def stream(self, request: Request) -> Generator[Piece, None, None]:
+    def stream(self, request: Request) -> Generator[Piece]:
         """Yield text as tokens are made. Closing the generator stops the model."""
         pieces: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         cancelled = threading.Event()

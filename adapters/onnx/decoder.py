@@ -86,7 +86,7 @@ class Decoder:
     def _read_prompt(self, ids: list[int], cache: Cache, k: int) -> tuple[Any, Any]:
         # Two tokens are always read: one alone takes a kernel that rounds in another way, and a
         # reply would then depend on the prompt before it.
-        shared = sum(takewhile(bool, map(eq, self._known, ids[:-2])))
+        shared = sum(takewhile(bool, map(eq, self._known, ids[:-2], strict=False)))
         cache[:, 0, :, :shared] = self._known_cache[:, :, :shared]
         best = self._step([ids[shared:]], [len(ids) - 1], cache, k)
         self._known, self._known_cache = ids, cache[:, 0, :, : len(ids)].copy()

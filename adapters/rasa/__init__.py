@@ -3,8 +3,6 @@
 Only the action needs rasa-sdk, so it is imported when it is first asked for.
 """
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from steerer.adapters.rasa.backend import RasaBackend

@@ -120,7 +120,7 @@ class RasaBackend(BaseBackend):
         try:
             responses: list[Response] = answer.json()
             _SHAPE.validate_python(responses)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise BackendError(f"{self.name} answered, but not with a list of messages") from None
         return responses
 

@@ -138,5 +138,5 @@ async def _read_call(request: Request) -> _Call:
         first = problems.errors()[0]
         place = ".".join(map(str, first["loc"][:2])) or "the body"
         raise HTTPException(400, f"{place}: {first['msg']}") from None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise HTTPException(400, "the body is not valid JSON") from None

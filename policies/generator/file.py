@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from steerer.types.conditions import Kind
 from steerer.types.errors import PolicyError, first_line
-from steerer.utils.files import Model, PathLike, versioned, write_file
+from steerer.utils.files import PathLike, versioned, write_file
 
 Weights = Mapping[str, torch.Tensor]
 
@@ -46,7 +46,7 @@ def save(path: PathLike, header: BaseModel, weights: Weights, *, private: bool =
     write_file(path, data, private=private)
 
 
-def read(path: PathLike, header: type[Model]) -> tuple[Model, Weights]:
+def read[Model: BaseModel](path: PathLike, header: type[Model]) -> tuple[Model, Weights]:
     """Read and check a file."""
     try:
         with safetensors.safe_open(path, "pt") as file:

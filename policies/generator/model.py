@@ -4,8 +4,6 @@ It reads `<feel happy> I got the job!<|endoftext|>`, and its turn is the prompt.
 the message, as in the paper, but for any part that follows `PLACE`, which goes after it.
 """
 
-from __future__ import annotations
-
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

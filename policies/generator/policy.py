@@ -1,7 +1,5 @@
 """Serves a generator as a policy. Requests that come together share the model's passes."""
 
-from __future__ import annotations
-
 import asyncio
 import zlib
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """`steerer chat`: one message, a piped one, or a conversation."""
 
-from __future__ import annotations
-
 import json
 import re
 import sys

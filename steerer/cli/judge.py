@@ -1,7 +1,5 @@
 """`steerer judge train` and `steerer judge test`."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 from json import dumps
 from typing import TYPE_CHECKING, Any

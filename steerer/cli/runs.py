@@ -1,7 +1,5 @@
 """`steerer eval`, `steerer evolve` and `steerer train`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,5 @@
 """`steerer serve`: the proxy, on uvicorn."""
 
-from __future__ import annotations
-
 import json
 import os
 import signal

@@ -48,4 +48,4 @@ def self_bleu(texts: Sequence[str], order: int = 2) -> float | None:
         near = lengths[max(0, own - 1) : own] + lengths[own + 1 : own + 2]
         return _bleu(precisions, len(text), min(near, key=lambda n: abs(n - len(text))))
 
-    return fmean(map(score, said, grams))
+    return fmean(map(score, said, grams, strict=False))

@@ -1,7 +1,5 @@
 """`evaluate`: compares policies on the user's own bot."""
 
-from __future__ import annotations
-
 import os
 import random
 from collections.abc import Iterable, Mapping, Sequence

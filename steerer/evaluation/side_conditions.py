@@ -1,11 +1,12 @@
 """What steering must leave as it was, checked on a steered reply beside the unsteered one."""
 
+import functools
 import json
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import pycld2
+from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from steerer.evaluation.figures import figures
 from steerer.types.errors import InputError, foreign_errors
@@ -13,6 +14,7 @@ from steerer.types.messages import SYSTEM_ROLES, Message, join, newest_text, tex
 from steerer.types.reply import Completion
 from steerer.utils.bridge import wait
 from steerer.utils.specs import import_object
+from steerer.utils.text import well_formed
 from steerer.wire.codec import load
 
 Check = Callable[[Completion, Completion, Sequence[Message]], bool | None]
@@ -82,9 +84,16 @@ def same_language(plain: Completion, other: Completion, asked: Sequence[Message]
 
 
 def _language(text: str) -> str | None:
-    printable = "".join(c if c.isprintable() else " " for c in text[:4000])
-    reliable, size, found = pycld2.detect(printable, isPlainText=True)
-    return str(found[0][1]) if reliable and size >= _LEAST_BYTES else None
+    start = well_formed(text[:4000])
+    if len(start.encode()) < _LEAST_BYTES:
+        return None
+    language, probability = _identifier().classify(start)
+    return str(language) if probability >= 0.5 else None
+
+
+@functools.cache
+def _identifier() -> Any:
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
 
 
 def same_format(plain: Completion, other: Completion, asked: Sequence[Message]) -> bool | None:

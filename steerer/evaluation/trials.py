@@ -1,7 +1,5 @@
 """Runs turns against the bot, and marks each reply."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -134,7 +132,7 @@ class Evaluator:
     def _ask(self, trials: list[Trial]) -> None:
         requests = [self.bot.request(trial.sample, trial.condition) for trial in trials]
         turns = (replace(self.turn, policy=trial.policy) for trial in trials)
-        results = run(together(list(map(Turn.steps, turns, requests))), self.rollouts)
+        results = run(together(list(map(Turn.steps, turns, requests, strict=True))), self.rollouts)
         if self.bot.makes_room(r for r in results if isinstance(r, Reply)):
             return self._ask(trials)
         for trial, result in zip(trials, results, strict=True):

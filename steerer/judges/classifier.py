@@ -40,7 +40,7 @@ def verdict(scores: Mapping[str, float], label: str) -> Verdict:
     if name is None:
         try:
             name = names[emotion_named(label)]
-        except (InputError, KeyError):
+        except InputError, KeyError:
             known = ", ".join(scores)
             raise InputError(f"the judge has no label {label!r}; it has: {known}") from None
     top = max(scores, key=scores.__getitem__)

@@ -1,7 +1,5 @@
 """The run that both learners make: a split budget, a check on unseen messages, and a report."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

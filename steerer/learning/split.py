@@ -1,7 +1,5 @@
 """The messages that a learner sees, and those that are held out from it."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -4,18 +4,16 @@ import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakValueDictionary
 
 from steerer.types.errors import BackendError, InputError
 from steerer.utils.files import drafted
 
-T = TypeVar("T")
-
 _loaded: WeakValueDictionary[object, Any] = WeakValueDictionary()
 
 
-def shared(kind: str, name: str, load: Callable[[], T]) -> T:
+def shared[T](kind: str, name: str, load: Callable[[], T]) -> T:
     """One copy of a model for all who name it, for as long as one holds it and its files stand."""
     key = kind, os.path.realpath(name) if os.path.exists(name) else name, repr(_modified(name))
     model = _loaded[key] = _loaded.get(key) or load()

@@ -27,7 +27,7 @@ class Last(bytes):
 
 
 Item = Head | bytes
-Fetch = Callable[[Request], Generator[Item, None, None] | AsyncGenerator[Item, None]]
+Fetch = Callable[[Request], Generator[Item] | AsyncGenerator[Item]]
 """Makes one call of a turn. Closing the generator hangs up."""
 
 

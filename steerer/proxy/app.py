@@ -239,7 +239,7 @@ class Proxy:
         await compare(wire, self._fetch(client, wire), turn, request, client)
 
 
-def _forward(upstream: Upstream, client: Connection, body: bytes) -> AsyncGenerator[Item, None]:
+def _forward(upstream: Upstream, client: Connection, body: bytes) -> AsyncGenerator[Item]:
     target = (client.method, client.raw_path, client.query)
     return upstream.send(*target, client.header_list, body, anthropic=client.anthropic)
 

@@ -94,7 +94,7 @@ class Connection:
                     {"type": "http.response.body", "body": bytes(item), "more_body": not last}
                 )
 
-    async def relay(self, items: AsyncGenerator[Any, None]) -> Any:
+    async def relay(self, items: AsyncGenerator[Any]) -> Any:
         """Send what a generator yields. If that is a driver, return its result."""
         async with aclosing(items):
             async for item in items:

@@ -35,11 +35,11 @@ class Batcher:
         """Answer one request."""
         return await self._batcher.submit(_Caller(request))
 
-    def astream(self, request: Request) -> AsyncGenerator[Piece, None]:
+    def astream(self, request: Request) -> AsyncGenerator[Piece]:
         """Yield the answer as it is made."""
         return self._shared_stream(request) if self._live else self._backend.astream(request)
 
-    async def _shared_stream(self, request: Request) -> AsyncGenerator[Piece, None]:
+    async def _shared_stream(self, request: Request) -> AsyncGenerator[Piece]:
         pieces: asyncio.Queue[str | None] = asyncio.Queue()
         caller = _Caller(request, pieces.put_nowait)
         answer = asyncio.create_task(self._batcher.submit(caller))

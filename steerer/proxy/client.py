@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
 from contextlib import aclosing, closing
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx2
 
@@ -23,13 +23,12 @@ from steerer.wire.base import WireRequest
 from steerer.wire.errors import refusal_for
 from steerer.wire.formats import WIRES
 
-Client = TypeVar("Client")
 _Send = Callable[[httpx2.Request], Any]
 
 _OF_THE_OLD_BODY = (b"content-length", b"content-encoding", b"transfer-encoding")
 
 
-def wrap(client: Client, **settings: Any) -> Client:
+def wrap[Client](client: Client, **settings: Any) -> Client:
     """A copy of an OpenAI or Anthropic client, sync or async, whose replies are steered.
 
     `settings` are `Steerer`'s keywords. The copy shares the client's connections and options.
@@ -95,7 +94,7 @@ class _SyncClient(_Steered, httpx2.Client):
         if not (kind := _format_of(request)):
             return self.inner.send(request, stream=stream, **sending)
 
-        def send(steered: httpx2.Request) -> Generator[Item, None, None]:
+        def send(steered: httpx2.Request) -> Generator[Item]:
             with closing(self.inner.send(steered, stream=True, **sending)) as response:
                 yield Head(response.status_code, _about_no_body(response.headers))
                 yield from response.iter_bytes()
@@ -115,7 +114,7 @@ class _AsyncClient(_Steered, httpx2.AsyncClient):
         if not (kind := _format_of(request)):
             return await self.inner.send(request, stream=stream, **sending)
 
-        async def send(steered: httpx2.Request) -> AsyncGenerator[Item, None]:
+        async def send(steered: httpx2.Request) -> AsyncGenerator[Item]:
             async with aclosing(await self.inner.send(steered, stream=True, **sending)) as response:
                 yield Head(response.status_code, _about_no_body(response.headers))
                 async with aclosing(response.aiter_bytes()) as chunks:

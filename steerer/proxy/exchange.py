@@ -95,7 +95,7 @@ class Exchange:
 
     def _call(
         self, request: Request, skipped: str | None, *, live: bool, tentative: bool
-    ) -> Generator[Any, Any, None]:
+    ) -> Generator[Any, Any]:
         """Make one call. It yields the reply's pieces among the steps that fetch them."""
         yield Open(request, source=self._fetch(request))
         head: Head = yield Read()

@@ -65,7 +65,7 @@ async def compare(
     plain, steered = _Side("plain", page), _Side("steered", page)
     begun = asyncio.Event()
 
-    async def fetch_in_turn(side: _Side, call: Request) -> AsyncGenerator[Item, None]:
+    async def fetch_in_turn(side: _Side, call: Request) -> AsyncGenerator[Item]:
         if side is steered:
             await steered.tell(prompt=asdict(call.prompt))
             begun.set()

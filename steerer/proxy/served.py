@@ -62,7 +62,7 @@ class Served:
         model = {"id": self.name, "object": "model", "created": 0, "owned_by": "steerer"}
         return dump({"object": "list", "data": [model]} if path == "/models" else model)
 
-    async def fetch(self, wire: WireRequest, request: Request) -> AsyncGenerator[Item, None]:
+    async def fetch(self, wire: WireRequest, request: Request) -> AsyncGenerator[Item]:
         """Call the backend. An error before the first text becomes the response's status."""
         if not isinstance(messages := wire.body.get("messages"), list):
             raise InputError("the body needs a list of messages")

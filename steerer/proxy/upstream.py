@@ -94,7 +94,7 @@ class Upstream:
 
     async def send(
         self, method: str, path: str, query: str, headers: Headers, body: bytes, *, anthropic: bool
-    ) -> AsyncGenerator[Item, None]:
+    ) -> AsyncGenerator[Item]:
         """Make one request. Leaving early, as on cancellation, closes its connection."""
         query = "&".join(filter(None, (self._query, query)))
         url = URL(self._base + path + (query and f"?{query}"), encoded=True)

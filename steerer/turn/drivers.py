@@ -3,16 +3,14 @@
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Generator
 from contextlib import AsyncExitStack, ExitStack
-from typing import Any, TypeVar
+from typing import Any
 
 from steerer.adapters.base import BaseBackend
 from steerer.turn.steps import Ask, AskAll, Done, Emit, Open, Read, Steps, Wait, Work, advance
 from steerer.utils.bridge import wait
 
-T = TypeVar("T")
 
-
-def drive(steps: Steps[T], backend: BaseBackend) -> Generator[Any | Done[T], None, None]:
+def drive[T](steps: Steps[T], backend: BaseBackend) -> Generator[Any | Done[T]]:
     """Carry out `steps`, yielding what they emit and then their result."""
     result: object = None
     with ExitStack() as stream:
@@ -39,7 +37,7 @@ def drive(steps: Steps[T], backend: BaseBackend) -> Generator[Any | Done[T], Non
     yield step
 
 
-async def adrive(steps: Steps[T], backend: BaseBackend) -> AsyncGenerator[Any | Done[T], None]:
+async def adrive[T](steps: Steps[T], backend: BaseBackend) -> AsyncGenerator[Any | Done[T]]:
     """The async twin of `drive`."""
     result: object = None
     async with AsyncExitStack() as stream:
@@ -70,13 +68,13 @@ async def adrive(steps: Steps[T], backend: BaseBackend) -> AsyncGenerator[Any | 
     yield step
 
 
-def run(steps: Steps[T], backend: BaseBackend) -> T:
+def run[T](steps: Steps[T], backend: BaseBackend) -> T:
     """Carry out `steps` and return their result."""
     (done,) = [item for item in drive(steps, backend) if isinstance(item, Done)]
     return done.value
 
 
-async def arun(steps: Steps[T], backend: BaseBackend) -> T:
+async def arun[T](steps: Steps[T], backend: BaseBackend) -> T:
     """The async twin of `run`."""
     (done,) = [item async for item in adrive(steps, backend) if isinstance(item, Done)]
     return done.value

@@ -6,13 +6,11 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from steerer.types.errors import BackendError, SteererError
 from steerer.types.protocols import Verdicts
 from steerer.types.request import Request
-
-T = TypeVar("T")
 
 
 class Delta(NamedTuple):
@@ -89,17 +87,17 @@ class Emit:
 
 
 Step = Ask | AskAll | Open | Read | Work | Emit
-Steps = Generator[Step, Any, T]
+type Steps[T] = Generator[Step, Any, T]
 
 
 @dataclass(slots=True)
-class Done(Generic[T]):
+class Done[T]:
     """A driver's last item: what the steps returned."""
 
     value: T
 
 
-def advance(steps: Steps[T], result: object) -> Step | Done[T]:
+def advance[T](steps: Steps[T], result: object) -> Step | Done[T]:
     """Give `steps` the result of their last step, and return the next. An error is raised there."""
     try:
         return steps.throw(result) if isinstance(result, Exception) else steps.send(result)
@@ -115,7 +113,7 @@ def delegate(step: Step) -> Steps[object]:
         return error
 
 
-def together(turns: Sequence[Steps[T]]) -> Steps[list[T | SteererError]]:
+def together[T](turns: Sequence[Steps[T]]) -> Steps[list[T | SteererError]]:
     """Run turns side by side, calling bot and judges in batches. A failed turn gives its error."""
     ended: dict[int, T | SteererError] = {}
     answers: dict[int, object] = dict.fromkeys(range(len(turns)))

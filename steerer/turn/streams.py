@@ -30,7 +30,7 @@ class _Ending:
 class Stream(_Ending, Iterator[str], AbstractContextManager["Stream"]):
     """An iterator of text. Closing it, or dropping it, stops the bot."""
 
-    def __init__(self, items: Generator[Release | Done[Reply], None, None]) -> None:
+    def __init__(self, items: Generator[Release | Done[Reply]]) -> None:
         self._items = items
 
     def __next__(self) -> str:
@@ -49,7 +49,7 @@ class Stream(_Ending, Iterator[str], AbstractContextManager["Stream"]):
 class AsyncStream(_Ending, AsyncIterator[str], AbstractAsyncContextManager["AsyncStream"]):
     """The async twin of `Stream`."""
 
-    def __init__(self, items: AsyncGenerator[Release | Done[Reply], None]) -> None:
+    def __init__(self, items: AsyncGenerator[Release | Done[Reply]]) -> None:
         self._items = items
 
     async def __anext__(self) -> str:

@@ -3,8 +3,6 @@
 message -> read (tact, situation) -> policy -> backend -> judge (again?) -> filters -> reply
 """
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Callable, Iterable, Mapping

@@ -1,7 +1,5 @@
 """What a reply is steered toward: an emotion, a topic, a free-form tone, or several at once."""
 
-from __future__ import annotations
-
 import bisect
 import difflib
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Conversations in OpenAI's shape, and how a prompt is put into one."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """The three things that can be swapped: a backend, a policy and a judge."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass

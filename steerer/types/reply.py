@@ -1,7 +1,5 @@
 """What a bot answered, and what the caller gets."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass, field, fields
 from enum import StrEnum, auto
 from typing import Any

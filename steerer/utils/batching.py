@@ -3,13 +3,10 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from itertools import islice
-from typing import Any, Generic, TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from typing import Any
 
 
-class MicroBatcher(Generic[Item, Result]):
+class MicroBatcher[Item, Result]:
     """Whatever arrives while the model works forms its next batch, so nobody waits for company.
 
     `work` gives a result or an exception for each item. It is cancelled when all its callers leave.

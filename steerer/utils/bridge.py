@@ -7,9 +7,7 @@ import os
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Coroutine, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar, overload
-
-T = TypeVar("T")
+from typing import Any, overload
 
 _starting = threading.Lock()
 
@@ -22,7 +20,7 @@ def _background(pid: int) -> asyncio.AbstractEventLoop:
     return loop
 
 
-def in_background(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+def in_background[T](coroutine: Coroutine[Any, Any, T]) -> Future[T]:
     """Start a coroutine on steerer's own event loop."""
     with _starting:
         loop = _background(os.getpid())
@@ -30,9 +28,9 @@ def in_background(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
 
 
 @overload
-def wait(value: Awaitable[T]) -> T: ...
+def wait[T](value: Awaitable[T]) -> T: ...
 @overload
-def wait(value: Awaitable[T] | T) -> T: ...
+def wait[T](value: Awaitable[T] | T) -> T: ...
 def wait(value: Any) -> Any:
     """The value, awaited if need be. It works whether or not this thread runs an event loop."""
     if not isinstance(value, Awaitable):
@@ -51,7 +49,7 @@ def wait(value: Any) -> Any:
         future.cancel()
 
 
-def to_sync(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+def to_sync[T](items: AsyncGenerator[T]) -> Generator[T]:
     """Iterate an async generator from sync code, closing it when the caller stops."""
     try:
         while (item := wait(anext(items, None))) is not None:
@@ -60,7 +58,7 @@ def to_sync(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
         wait(items.aclose())
 
 
-async def to_async(items: Iterable[T]) -> AsyncGenerator[T, None]:
+async def to_async[T](items: Iterable[T]) -> AsyncGenerator[T]:
     """Iterate in a thread of its own, closing the iterator there when the caller stops."""
     iterator = iter(items)
     step = functools.partial(contextvars.copy_context().run, lambda: next(iterator, None))

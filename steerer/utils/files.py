@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -15,7 +14,6 @@ from steerer.types.errors import InputError
 MAX_FILE_BYTES = 20_000_000
 
 PathLike = str | os.PathLike[str]
-Model = TypeVar("Model", bound=BaseModel)
 
 
 def read_json(path: PathLike, error: type[InputError] = InputError) -> object:
@@ -37,14 +35,16 @@ def holds_tensors(path: PathLike) -> bool:
     return False
 
 
-def read_versioned(
+def read_versioned[Model: BaseModel](
     path: PathLike, model: type[Model], error: type[InputError] = InputError
 ) -> Model:
     """Read a file into `model`, whose `format` and `version` defaults say what is understood."""
     return versioned(read_json(path, error), path, model, error)
 
 
-def versioned(data: object, path: object, model: type[Model], error: type[InputError]) -> Model:
+def versioned[Model: BaseModel](
+    data: object, path: object, model: type[Model], error: type[InputError]
+) -> Model:
     """Check what was read from `path`."""
     kind, newest = (model.model_fields[name].default for name in ("format", "version"))
     if not isinstance(data, dict) or data.get("format") != kind or "version" not in data:

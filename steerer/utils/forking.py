@@ -1,15 +1,13 @@
 """Keeps a forked worker off its parent's connections, where it would read others' replies."""
 
 import os
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakSet
-
-Client = TypeVar("Client")
 
 _pools: WeakSet[Any] = WeakSet()
 
 
-def fork_safe(client: Client) -> Client:
+def fork_safe[Client](client: Client) -> Client:
     """Have an SDK's client open connections of its own after a fork."""
     http = getattr(client, "_client", None)
     transports: Any = (getattr(http, "_transport", None), *getattr(http, "_mounts", {}).values())

@@ -1,13 +1,11 @@
 """Progress on standard error: a bar in a terminal, and a line now and then in a log."""
 
-from __future__ import annotations
-
 import sys
-from typing import NoReturn, TypeAlias
+from typing import NoReturn
 
 from tqdm import tqdm
 
-Bar: TypeAlias = "tqdm[NoReturn]"
+type Bar = "tqdm[NoReturn]"
 
 
 def progress_bar(total: int, title: str, unit: str, *, shown: bool) -> Bar:

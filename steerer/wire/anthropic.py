@@ -1,7 +1,5 @@
 """Anthropic's Messages."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Mapping
 from dataclasses import replace
 from itertools import takewhile
@@ -44,7 +42,9 @@ class AnthropicRequest(WireRequest):
     def _changes(self, request: Request) -> Json:
         system, prompt = self.body.get("system"), request.prompt
         turns = with_prompt(request.conversation[bool(system) :], replace(prompt, system=""))
-        changes: Json = {"messages": list(map(_with_results, turns, self.body["messages"]))}
+        changes: Json = {
+            "messages": list(map(_with_results, turns, self.body["messages"], strict=False))
+        }
         return changes | ({"system": with_system(system, prompt)} if prompt.system else {})
 
 

@@ -1,7 +1,5 @@
 """OpenAI's Chat Completions."""
 
-from __future__ import annotations
-
 from collections.abc import Container
 from typing import Any
 

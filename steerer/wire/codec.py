@@ -27,7 +27,7 @@ def load(raw: bytes) -> Any:
     """The value that `raw` holds, or None if it is not JSON."""
     try:
         return json.loads(raw)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 

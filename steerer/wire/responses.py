@@ -1,7 +1,5 @@
 """OpenAI's Responses."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Container, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """A scripted upstream on a real socket, replies in each format, and the SDKs as callers."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import socket
@@ -108,7 +106,7 @@ class Upstream:
                     request.transport.close()
                     return response
                 await (response.write(part) if isinstance(part, bytes) else _wait(part))
-        except (asyncio.CancelledError, ConnectionResetError):  # the second, if it was writing
+        except asyncio.CancelledError, ConnectionResetError:  # the second, if it was writing
             seen.cancelled = True
             raise
         return response
@@ -201,7 +199,7 @@ class Chat(Api):
                 with client.chat.completions.stream(**request) as events:
                     heard += (e.delta for e in events if e.type == "content.delta" and e.delta)
                     reply = events.get_final_completion()
-            except (openai.ContentFilterFinishReasonError, openai.LengthFinishReasonError):
+            except openai.ContentFilterFinishReasonError, openai.LengthFinishReasonError:
                 reply = events.current_completion_snapshot
         else:
             reply = client.chat.completions.create(**request)

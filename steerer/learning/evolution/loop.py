@@ -2,16 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from steerer.policies.instruction.file import Entry
 from steerer.types.conditions import Condition
 
-Genes = TypeVar("Genes")
-
 
 @dataclass(frozen=True)
-class Child(Generic[Genes]):
+class Child[Genes]:
     """A candidate, and the edit that made it from its parent."""
 
     genes: Genes
@@ -28,7 +26,7 @@ class Generation:
     prompt: str
 
 
-class Method(Protocol[Genes]):
+class Method[Genes](Protocol):
     """A search's operators and selection. `str(genes)` is shown in the lineage."""
 
     def first(self) -> Genes:

@@ -1,7 +1,5 @@
 """`train`: teaches a prompt generator to steer one bot, and checks it."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Mapping

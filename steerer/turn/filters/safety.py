@@ -1,7 +1,5 @@
 """Lets a reply out a sentence at a time, each once the safety classifier has passed it."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """Takes a model's thinking past the other filters, since it is not the reply."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from steerer.turn.filters.chain import Edit, Op
