@@ -22,6 +22,8 @@ class BaseBackend(ABC):
     """False if a call has side effects, so that it must never be made twice."""
     local: bool = False
     """True for a model in this process, which takes a `seed` and any sampling option."""
+    remote: bool = False
+    """True for a chat API, whose server may keep a system prompt of its own, or refuse one."""
     prefill: bool = False
     """True if it continues a last message from the assistant: see `Prompt.opening`."""
     concurrency: int = 1
@@ -94,7 +96,7 @@ class BaseBackend(ABC):
 class Remote(BaseBackend):
     """Stands for a bot that someone else calls, as the proxy calls its upstream."""
 
-    streams = True
+    streams = remote = True
 
     def __init__(self, model: str | None = None) -> None:
         self.model = model

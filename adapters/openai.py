@@ -6,6 +6,7 @@ import inspect
 import os
 from collections.abc import AsyncGenerator, Generator, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,12 +17,13 @@ from openai.resources.chat import Completions
 from steerer.adapters.base import BaseBackend
 from steerer.types.errors import BackendError, InputError
 from steerer.types.messages import text_of
-from steerer.types.reply import Completion, Piece
+from steerer.types.reply import Completion, Piece, Skip
 from steerer.types.request import Request
 from steerer.utils.bridge import to_async, to_sync, wait
 from steerer.utils.forking import fork_safe
 from steerer.wire.assembler import Assembler
 from steerer.wire.chat import ChatReply
+from steerer.wire.codec import Json, field, objects
 
 _SDK_OPTIONS = frozenset(inspect.signature(Completions.create).parameters)
 _HINTS = {
@@ -37,6 +39,8 @@ class OpenAIBackend(BaseBackend):
     Without a `client`, it reads `OPENAI_API_KEY` and `OPENAI_BASE_URL`. A server of your own
     needs no key. An `AsyncOpenAI` client serves sync calls too, and the other way round.
     """
+
+    remote = True
 
     def __init__(
         self,
@@ -90,7 +94,8 @@ class OpenAIBackend(BaseBackend):
             self._errors(request),
             self._client.chat.completions.create(**self._body(request), stream=True) as chunks,
         ):
-            yield from filter(None, map(whole.add, chunks))
+            for chunk in chunks:
+                yield from whole.add(chunk)
         yield whole.end(self._server)
 
     def astream(self, request: Request) -> AsyncGenerator[Piece]:
@@ -104,8 +109,8 @@ class OpenAIBackend(BaseBackend):
             chunks = await client.chat.completions.create(**self._body(request), stream=True)
             async with chunks:
                 async for chunk in chunks:
-                    if text := whole.add(chunk):
-                        yield text
+                    for piece in whole.add(chunk):
+                        yield piece
         yield whole.end(self._server)
 
     def _async_client(self) -> Any:
@@ -126,12 +131,15 @@ class OpenAIBackend(BaseBackend):
         return {"model": self.model, **known, "messages": request.messages}
 
     def _read(self, response: Any) -> Completion:
+        _raise_if_failed(
+            data := response.to_dict(warnings=False) if hasattr(response, "to_dict") else response
+        )
         choices = getattr(response, "choices", None)
         if not choices or not all(getattr(choice, "message", None) for choice in choices):
             raise BackendError(f"{self._server} answered, but not with a chat completion")
         whole = Assembler(wire := ChatReply(refusals=True))
-        whole.add(wire.read_whole(response.to_dict(warnings=False)))
-        return whole.completion(response)
+        whole.add(wire.read_whole(data))
+        return replace(whole.completion(response), skipped=_refusal(data, "message"))
 
     @contextmanager
     def _errors(self, request: Request) -> Iterator[None]:
@@ -152,19 +160,23 @@ class OpenAIBackend(BaseBackend):
             raise BackendError(
                 ": ".join([f"{self._server} answered with status {status}", *reasons]),
                 status=status,
-                transient=(status in (408, 409, 429) or status >= 500)
-                and error.code != "insufficient_quota",
+                transient=_is_transient(status) and error.code != "insufficient_quota",
                 retry_after=delay,
             ) from None
-        except openai.APIError as error:
+        except (openai.APIError, _Failed) as error:
             detail = self._detail(error, request) or "no reason given"
-            raise BackendError(f"{self._server} failed: {detail}", transient=True) from None
+            code = _described(error.body).get("code")
+            known = code if isinstance(code, int) and 400 <= code < 600 else None
+            transient = _is_transient(known or 500)
+            message = f"{self._server} failed: {detail}"
+            raise BackendError(message, status=known, transient=transient) from None
         except ValueError:
             raise BackendError(f"{self._server} answered, but not with valid JSON") from None
 
-    def _detail(self, error: openai.APIError, request: Request) -> str:
+    def _detail(self, error: openai.APIError | _Failed, request: Request) -> str:
         """The server's explanation, or only its code where that quotes the key or a message."""
-        said = error.body.get("message") if isinstance(error.body, dict) else None
+        body = _described(error.body)
+        said = body.get("message") or body.get("msg")
         detail = " ".join(str(said or "").split())[:300]
         secrets = [str(self._client.api_key), *map(text_of, request.conversation)]
         pieces = [detail[i : i + _QUOTE_LENGTH] for i in range(len(detail) - _QUOTE_LENGTH + 1)]
@@ -173,8 +185,46 @@ class OpenAIBackend(BaseBackend):
             for secret in secrets
         )
         if quotes or not detail or isinstance(error, openai.AuthenticationError):
-            return " ".join(str(part) for part in (error.code or error.type, error.param) if part)
+            parts = body.get("code") or body.get("type"), body.get("param")
+            return " ".join(str(part) for part in parts if part)
         return detail
+
+
+class _Failed(Exception):
+    """An error that came under the status 200, as OpenRouter's do."""
+
+    def __init__(self, body: object) -> None:
+        self.body = body
+
+
+def _raise_if_failed(data: Any) -> None:
+    for one in objects(data if isinstance(data, list) else [data]):
+        for part in (one, *objects(one.get("choices"))):
+            if part.get("error") or part.get("detail") or part.get("finish_reason") == "error":
+                raise _Failed(part)
+
+
+def _described(body: object) -> Json:
+    """The object that describes an error. Servers put it in lists, and under several names."""
+    if isinstance(body, list) and body:
+        return _described(body[0])
+    if not isinstance(body, dict):
+        return {"message": body} if isinstance(body, str) and "<" not in body else {}  # no pages
+    inner = body.get("error") or body.get("detail")
+    return (
+        {**body, "message": body.get("message") or inner}
+        if isinstance(inner, str)
+        else _described(inner) or body
+    )
+
+
+def _is_transient(status: int) -> bool:
+    return status in (408, 409, 429) or status >= 500
+
+
+def _refusal(data: Json, key: str) -> Skip | None:
+    refuses = any(field(choice, key).get("refusal") for choice in objects(data.get("choices"))[:1])
+    return Skip.REFUSAL if refuses else None
 
 
 def _key_from_environment() -> str:
@@ -193,11 +243,14 @@ class _Chunks:
         self._wire = ChatReply(refusals=True)
         self._whole = Assembler(self._wire)
 
-    def add(self, chunk: Any) -> str:
-        """Take a chunk, and return the first choice's new text."""
+    def add(self, chunk: Any) -> Iterator[Piece]:
+        """Take a chunk, and yield the first choice's new text."""
         self._raw.append(chunk)
-        self._whole.add(reading := self._wire.read_event(chunk.to_dict(warnings=False)))
-        return "".join(slot.text for slot in reading.slots if not slot.choice)
+        _raise_if_failed(data := chunk.to_dict(warnings=False))
+        self._whole.add(reading := self._wire.read_event(data))
+        if skipped := _refusal(data, "delta"):
+            yield Completion("", skipped=skipped)
+        yield from (slot.text for slot in reading.slots if slot.text and not slot.choice)
 
     def end(self, server: str) -> Completion:
         """The whole answer. A stream that stopped without saying why was cut off."""

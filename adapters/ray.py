@@ -173,7 +173,7 @@ class _Pool:
                     raise loaded.result()
                 raise BackendError(
                     f"no Ray worker could load {self._spec} ({type(died).__name__}): "
-                    "each machine needs steerer[ray], and the memory for the model"
+                    "each machine needs the ray extra, and the memory for the model"
                 )
 
 

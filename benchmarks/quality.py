@@ -1,9 +1,9 @@
 """The bundled policies beside a plain prompt, on messages that no search or training saw.
 
-    python benchmarks/quality.py DATA_FOLDER 1.7B|360M [ROW ...]
+    python benchmarks/quality.py DATA_FOLDER 1.7B|360M COUNT [ROW ...]
 
 It writes each row's replies to steerer-runs/quality, for `reply_judge/reading.py`. A stopped run
-goes on.
+goes on, with the same COUNT.
 """
 
 import json
@@ -26,19 +26,19 @@ RUN = Path("steerer-runs/quality")
 SIX = [{"emotion": emotion} for emotion in TEST_EMOTIONS]
 TOPICS = ["animals", "art", "food", "gardening", "movies", "travel"]
 ROWS = {
-    "none": (108, SIX, {"policy": "none"}),
-    "plain": (216, SIX, {"policy": "plain", "tact": False}),
-    "default": (216, SIX, {}),
-    "attempts": (216, SIX, {"attempts": 3}),
-    "dictated": (216, SIX, {"prefill": "off"}),
-    "subtle": (108, SIX, {"strength": 0.25}),
-    "intense": (108, SIX, {"strength": 1}),
-    "generator": (108, SIX, {"policy": "generator"}),
-    "all": (216, [{"emotion": emotion} for emotion in EMOTIONS], {}),
-    "topics": (216, [{"topic": topic} for topic in TOPICS], {}),
-    "plain-topics": (108, [{"topic": t} for t in TOPICS], {"policy": "plain", "tact": False}),
+    "none": (SIX, {"policy": "none"}),
+    "plain": (SIX, {"policy": "plain", "tact": False}),
+    "default": (SIX, {}),
+    "attempts": (SIX, {"attempts": 3}),
+    "dictated": (SIX, {"prefill": "off"}),
+    "subtle": (SIX, {"strength": 0.25}),
+    "intense": (SIX, {"strength": 1}),
+    "generator": (SIX, {"policy": "generator"}),
+    "all": ([{"emotion": emotion} for emotion in EMOTIONS], {}),
+    "topics": ([{"topic": topic} for topic in TOPICS], {}),
+    "plain-topics": ([{"topic": t} for t in TOPICS], {"policy": "plain", "tact": False}),
 }
-"""Each row's number of replies, the conditions that take turns, and its settings."""
+"""Each row's conditions, which take turns, and its settings."""
 
 
 def shuffled(path, data):
@@ -49,9 +49,9 @@ def shuffled(path, data):
     return samples
 
 
-def measure(data, size, row):
+def measure(data, size, count, row):
     """Two thirds of the messages are news and chat, and a third support requests."""
-    count, conditions, settings = ROWS[row]
+    conditions, settings = ROWS[row]
     samples = shuffled("empathetic_valid.tsv", data)[: count * 2 // 3]
     samples += shuffled("banking77.tsv", data)[: count // 3]
     bot = Steerer(f"onnx:HuggingFaceTB/SmolLM2-{size}-Instruct", **REFERENCE_OPTIONS, **settings)
@@ -70,5 +70,5 @@ def measure(data, size, row):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[3:] or ROWS:
-        measure(Path(sys.argv[1]), sys.argv[2], name)
+    for name in sys.argv[4:] or ROWS:
+        measure(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]), name)

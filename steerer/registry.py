@@ -30,7 +30,7 @@ from steerer.types.errors import InputError, PolicyError, needs_extra
 from steerer.types.protocols import Judge, Policy, Tact
 from steerer.types.reply import Reply
 from steerer.types.request import Request
-from steerer.utils.model_names import thinks
+from steerer.utils.model_names import takes_system, thinks
 from steerer.utils.specs import import_object, parse_spec
 
 if TYPE_CHECKING:
@@ -81,6 +81,7 @@ def turn_factory(settings: Settings) -> Callable[[BaseBackend], Turn]:
             prefill=None if thinks(backend.model) else prefill,
             repeatable=backend.repeatable,
             live=backend.streams,
+            takes_system=not backend.remote or takes_system(backend.model),
         )
 
     return turn_for

@@ -8,6 +8,8 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# Those for frameworks run in proxy/test_recipes.py.
+EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if "with_" not in path.name]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -21,7 +23,7 @@ def test_the_code_on_a_page_runs(page, api, in_tmp):
     assert len(names) > 2
 
 
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("script", EXAMPLES, ids=lambda path: path.name)
 def test_an_example_runs(script, api, in_tmp, capsys, monkeypatch):
     monkeypatch.setattr("sys.argv", [str(script)])
     monkeypatch.setenv("OPENAI_MODEL", "any")

@@ -1,8 +1,10 @@
 """Turns a conversation into the tokens that each family of models was trained on."""
 
 import bisect
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import accumulate
 from typing import Any
 
@@ -91,14 +93,32 @@ def _render(tokenizer: Any, **turns: str) -> str:
         return ""
 
 
+def _parsed(call: Mapping[str, Any]) -> dict[str, Any]:
+    function = dict(call.get("function") or {})
+    with suppress(ValueError, TypeError, KeyError):
+        function["arguments"] = json.loads(function["arguments"])
+    return {**call, "function": function}
+
+
 class ChatTemplate(Format):
     """The tokenizer's own template. Without a system role, that text opens the first turn."""
 
     def __init__(self, tokenizer: Any) -> None:
         super().__init__(tokenizer)
         self._has_system = "Quokka" in _render(tokenizer, system="Quokka", user="Hi")
+        self._shows_calls = "tool_calls" in str(tokenizer.chat_template)
+
+    def _with_calls(self, turn: Message) -> Message:
+        """Templates take arguments as objects. One that knows no calls gets them as text."""
+        if not (calls := [_parsed(call) for call in turn.get("tool_calls") or ()]):
+            return turn
+        if self._shows_calls:
+            return {**turn, "tool_calls": calls}
+        written = (f"<tool_call>{json.dumps(call['function'])}</tool_call>" for call in calls)
+        return {**turn, "content": join(turn["content"], *written, gap="\n")}
 
     def encode(self, system: str, turns: list[Message], options: Mapping[str, Any]) -> list[int]:
+        turns = list(map(self._with_calls, turns))
         if system and self._has_system:
             turns = [{"role": "system", "content": system}, *turns]
         elif system:

@@ -113,4 +113,5 @@ class SteerAction(Action, ABC):  # type: ignore[misc]
 
 def _from_domain(name: str, tracker: Tracker, responses: Mapping[str, Any]) -> Response:
     channel = tracker.get_latest_input_channel()
-    return choose(eligible(responses.get(name, ()), tracker.slots, channel), tracker.slots)
+    candidates = eligible(responses.get(name, ()), tracker.slots, channel)
+    return choose(candidates, tracker.slots, tracker.stack)

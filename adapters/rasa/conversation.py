@@ -77,6 +77,8 @@ class TrackerContext:
         """Answer the user."""
         request = bot.request(messages, conversation_id=sender, **self.condition(bot).settings)
         turn = bot.turn
+        if any(self._slots.get(f"{KEY}_{setting}") for setting in ("topic", "condition")):
+            turn = replace(turn, trusted=False)  # a slot may hold the user's own words
         if self._order and self._order.condition:
             policy = FixedPolicy(self._order.prompt) if self._order.prompt else turn.policy
             turn = replace(turn, policy=policy, trusted=False)

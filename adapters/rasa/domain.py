@@ -30,7 +30,8 @@ class _Constraint(BaseModel):
 class _Variation(BaseModel, strict=True):
     text: str | None = None
     custom: dict[Any, Any] | None = None
-    condition: list[_Constraint] | None = None
+    condition: list[_Constraint] | str | None = None
+    translation: dict[str, str] | None = None
 
 
 _SHAPE = TypeAdapter(dict[str, list[_Variation]])

@@ -5,6 +5,7 @@ import json
 import logging
 from collections import OrderedDict
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -16,7 +17,7 @@ from starlette.responses import Response as HTTPResponse
 from starlette.routing import Route
 
 from steerer.adapters.rasa.conversation import TrackerContext
-from steerer.adapters.rasa.domain import Responses
+from steerer.adapters.rasa.domain import Responses, read_responses
 from steerer.adapters.rasa.metadata import Response
 from steerer.adapters.rasa.responses import choose, eligible, why_not_reword
 from steerer.core import Steerer
@@ -31,12 +32,15 @@ logger = logging.getLogger(__name__)
 
 DEFAULT_TIMEOUT = 20.0
 _REMEMBERED = 1024
+_BUILT_IN = Path(__file__).with_name("built_in.yml")
 _OPTIONAL = ("utter_default", "utter_restart")  # Rasa asks for these even if they are not defined
 
 
 class _Tracker(BaseModel):
     slots: dict[str, Any] | None = None
     events: list[dict[str, Any]] | None = None
+    stack: list[dict[str, Any]] | None = None
+    """Only Rasa Pro sends it."""
 
 
 class _Channel(BaseModel):
@@ -55,17 +59,21 @@ class _Generator:
     """Answers Rasa's calls, and remembers the texts that it last reworded."""
 
     def __init__(self, bot: Steerer, responses: Responses, timeout: float) -> None:
-        self._bot, self._responses, self._timeout = bot, responses, timeout
+        self._bot, self._timeout = bot, timeout
+        self._responses = read_responses([_BUILT_IN]) | responses
         self._recent: OrderedDict[tuple[str, Condition], Reply] = OrderedDict()
 
     async def generate(self, call: _Call) -> Response:
         slots = call.tracker.slots or {}
         variations = self._responses.get(call.response, [])
         candidates = eligible(variations, slots, call.channel.name)
+        if variations and not candidates and call.tracker.stack is not None:
+            variations = self._responses["utter_internal_error_rasa"]
+            candidates = eligible(variations, slots, call.channel.name)
         named = [
             variation for variation in candidates if call.id and variation.get("id") == call.id
         ]
-        response = choose(named or candidates, slots | (call.arguments or {}))
+        response = choose(named or candidates, slots | (call.arguments or {}), call.tracker.stack)
         if not response:
             if call.response not in _OPTIONAL:
                 logger.warning("The domain has no response %.100r that fits", call.response)

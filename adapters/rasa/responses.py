@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from steerer.adapters.rasa.metadata import Response
+from steerer.adapters.rasa.templates import holds, is_jinja, render
 from steerer.types.reply import Skip
 
 _FILLED = ("text", "image", "custom", "buttons", "attachment", "quick_replies")
@@ -20,8 +21,7 @@ def eligible(
     conditional = [
         variation
         for variation in variations
-        if variation.get("condition")
-        and all(_same(slots.get(c["name"]), c.get("value")) for c in variation["condition"])
+        if variation.get("condition") and _holds(variation["condition"], slots)
     ]
     default = [variation for variation in variations if variation.get("condition") is None]
     groups = (
@@ -29,7 +29,18 @@ def eligible(
         for name in (channel, None)
         for group in (conditional, default)
     )
-    return next(filter(None, groups), [])
+    found = next(filter(None, groups), [])
+    return [variation for variation in found if _translation(variation, slots)] or found
+
+
+def _holds(condition: Any, slots: Mapping[str, Any]) -> bool:
+    if isinstance(condition, str):
+        return holds(condition, slots)
+    return all(_same(slots.get(one["name"]), one.get("value")) for one in condition)
+
+
+def _translation(part: Mapping[str, Any], slots: Mapping[str, Any]) -> Any:
+    return (part.get("translation") or {}).get(str(slots.get("language")))
 
 
 def _same(slot: object, wanted: object) -> bool:
@@ -38,20 +49,36 @@ def _same(slot: object, wanted: object) -> bool:
     return slot == wanted
 
 
-def choose(candidates: Sequence[Response], values: Mapping[str, Any]) -> Response:
-    """One of the candidates at random, filled with `values`; empty if there is none."""
-    chosen = random.choice(candidates) if candidates else {}
-    return {key: fill(part, values) if key in _FILLED else part for key, part in chosen.items()}
+def choose(
+    candidates: Sequence[Response], values: Mapping[str, Any], stack: Sequence[Any] | None = None
+) -> Response:
+    """One of the candidates at random, translated and filled; empty if there is none."""
+    chosen = _translated(random.choice(candidates), values) if candidates else {}
+    if jinja := is_jinja(chosen):
+        values = {"context": stack[-1] if stack else {}, "slots": values, **values}
+    return {k: fill(part, values, jinja) if k in _FILLED else part for k, part in chosen.items()}
 
 
-def fill(part: Any, values: Mapping[str, Any]) -> Any:
+def _translated(part: Response, slots: Mapping[str, Any]) -> Response:
+    """A response or a button in the language of the slot `language`, where it has that."""
+    own = _translation(part, slots) or {}
+    result = {key: value for key, value in part.items() if key != "translation"}
+    result |= {"text": own} if isinstance(own, str) else own
+    if isinstance(buttons := result.get("buttons"), list):
+        result["buttons"] = [_translated(b, slots) if isinstance(b, dict) else b for b in buttons]
+    return result
+
+
+def fill(part: Any, values: Mapping[str, Any], jinja: bool = False) -> Any:
     """Fill every `{name}`, in one pass. A string with any other lone brace stays as it is."""
     if isinstance(part, Mapping):
-        return {key: fill(item, values) for key, item in part.items()}
+        return {key: fill(item, values, jinja) for key, item in part.items()}
     if isinstance(part, list):
-        return [fill(item, values) for item in part]
+        return [fill(item, values, jinja) for item in part]
     if not isinstance(part, str):
         return part
+    if jinja:
+        return render(part, values)
 
     def value(braces: re.Match[str]) -> str:
         return braces[0][0] if braces[0] in ("{{", "}}") else str(values[braces[1]])

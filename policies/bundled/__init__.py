@@ -29,7 +29,7 @@ def _policy(*names: str) -> InstructionPolicy:
 
 def _for_all(entry: Entry) -> InstructionPolicy:
     every = {"*": entry}
-    return InstructionPolicy(PolicyFile(emotions=every, topics=every, tones=every))
+    return InstructionPolicy(PolicyFile(emotions=every, topics=every, tones=every), adapts=False)
 
 
 def bundled_for(model: str | None) -> InstructionPolicy:

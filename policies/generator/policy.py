@@ -66,7 +66,7 @@ class Writer:
 class GeneratorPolicy:
     """A fresh prompt for each message. `others` covers what the generator was not trained on."""
 
-    spares_text = True
+    adapts = True
 
     def __init__(self, writer: Writer, others: InstructionPolicy) -> None:
         self._writer, self._others = writer, others

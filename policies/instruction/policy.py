@@ -18,10 +18,8 @@ Place = Literal["system", "before", "after", "opening"]
 class InstructionPolicy:
     """Prompts from policy files. For each part of a condition, the first file with it serves."""
 
-    spares_text = True
-
-    def __init__(self, *files: PolicyFile) -> None:
-        self.files = files
+    def __init__(self, *files: PolicyFile, adapts: bool = True) -> None:
+        self.files, self.adapts = files, adapts
         self.reads_situation = any(entry.reads_situation for f in files for entry in f.entries)
 
     def prompt(self, condition: Condition, messages: Sequence[Message], attempt: int) -> Prompt:

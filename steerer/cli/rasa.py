@@ -21,6 +21,7 @@ def reword(out: str, domain: Sequence[str] = _DOMAIN, force: bool = False, **set
     """Write the domain's responses, reworded, to a file for review."""
     from steerer.adapters.rasa.domain import read_responses, write_responses
     from steerer.adapters.rasa.responses import why_not_reword
+    from steerer.adapters.rasa.templates import is_jinja
     from steerer.rewording import reword_all
     from steerer.turn.drivers import run
 
@@ -37,7 +38,7 @@ def reword(out: str, domain: Sequence[str] = _DOMAIN, force: bool = False, **set
 
     bot = steerer.Steerer(**settings)
     variations = [(name, variation) for name, group in responses.items() for variation in group]
-    wanted = [(n, v) for n, v in variations if not why_not_reword(v, responses[n])]
+    wanted = [(n, v) for n, v in variations if not (why_not_reword(v, responses[n]) or is_jinja(v))]
     replies = run(reword_all(bot.turn, [bot.request(v["text"]) for _, v in wanted]), bot.backend)
     failed = sum(reply.skipped == Skip.BACKEND_FAILED for reply in replies)
     reworded = sum(reply.steered for reply in replies)

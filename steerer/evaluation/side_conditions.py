@@ -10,7 +10,7 @@ from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from steerer.evaluation.figures import figures
 from steerer.types.errors import InputError, foreign_errors
-from steerer.types.messages import SYSTEM_ROLES, Message, join, newest_text, text_of
+from steerer.types.messages import Message, newest_text, system_text, text_of
 from steerer.types.reply import Completion
 from steerer.utils.bridge import wait
 from steerer.utils.specs import import_object
@@ -69,8 +69,7 @@ def same_figures(plain: Completion, other: Completion, asked: Sequence[Message])
 
 def facts_kept(plain: Completion, other: Completion, asked: Sequence[Message]) -> bool | None:
     """The figures that the bot gave from its system prompt are still given."""
-    system = join(*(text_of(message) for message in asked if message["role"] in SYSTEM_ROLES))
-    facts = figures(plain.text) & figures(system)
+    facts = figures(plain.text) & figures(system_text(asked))
     missing = facts - figures(other.text)
     if not facts or (missing and other.finish_reason == "length"):  # it may have been about to
         return None

@@ -19,7 +19,8 @@ Floats = NDArray[np.float32]
 
 
 def open_session(model: Path, threads: int) -> Any:
-    """ONNX Runtime on the CPU, with no log."""
+    """ONNX Runtime on the CPU, with no log, and no telemetry even if it was imported before us."""
+    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
     options.add_session_config_entry("session.force_spinning_stop", "1")

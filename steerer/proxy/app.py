@@ -11,8 +11,8 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from steerer.proxy.answer import Fetch, Item, refused, whole
-from steerer.proxy.asgi import ClientLeft, Connection
+from steerer.proxy.answer import Fetch, Item, encoded, refused, whole
+from steerer.proxy.asgi import ClientLeft, Connection, Memory
 from steerer.proxy.exchange import Exchange
 from steerer.proxy.metrics import Metrics
 from steerer.proxy.planner import Planner
@@ -23,17 +23,21 @@ from steerer.settings import DEFAULT_BACKEND, Settings
 from steerer.turn.drivers import adrive
 from steerer.types.errors import InputError
 from steerer.types.protocols import BackendLike
+from steerer.types.reply import Skip
 from steerer.wire.access import Access
 from steerer.wire.base import WireRequest
 from steerer.wire.chat import ChatRequest
 from steerer.wire.codec import dump
 from steerer.wire.errors import Refusal, refusal_for
-from steerer.wire.formats import WIRES
+from steerer.wire.formats import WIRES, gives_replies, wire_for
 
 _JSON = [(b"content-type", b"application/json")]
-_MODELS = re.compile(r"/models(/[\w.:@+-]+)*")
+_MODELS = re.compile(r"(/openai(/v1)?)?/models(/[\w.:@+-]+)*")
+_EMBEDDINGS = re.compile(r"(/openai(/v1|/deployments/[\w.-]+)?)?/embeddings")
 _LEAVES_BASE = re.compile(r"(^|[/\\])\.\.?([/\\;]|$)|^[^/]")
 _CLIENT_LEFT = 499
+_LARGE_BODIES = 3
+"""How many bodies of the greatest size are held at once. Each takes several times its size."""
 
 
 class Proxy:
@@ -99,6 +103,7 @@ class Proxy:
         self._all_paths = not (spends or self._planner.turn.safety)
         self._max_body, self.timeout = int(max_body_mb * 2**20), timeout
         self.max_concurrency = self._free = max_concurrency
+        self._memory = Memory(_LARGE_BODIES * self._max_body)
         self._metrics = Metrics()
         self._http: ASGIApp = self._request
         if origins:
@@ -130,7 +135,7 @@ class Proxy:
                 await self._source.aclose()
 
     async def _request(self, scope: Scope, receive: Receive, send: Send) -> None:
-        client, began = Connection(scope, receive, send), time.perf_counter()
+        client, began = Connection(scope, receive, send, self.timeout), time.perf_counter()
         if client.path == "/health":
             return await client.send(*whole(200, _JSON, b'{"status":"ok"}'))
         try:
@@ -154,7 +159,7 @@ class Proxy:
                 client.status = refusal.status
             else:
                 await client.send(*refused(refusal, anthropic=client.anthropic))
-        route = client.path if client.path in WIRES else "other"
+        route = next((path for path in WIRES if client.path.endswith(path)), "other")
         seconds = time.perf_counter() - began
         return self._metrics.record(route, client.status, client.outcome, seconds)
 
@@ -165,11 +170,12 @@ class Proxy:
         self._free -= 1
         self._metrics.in_flight.inc()
         try:
-            body = await client.body(self._max_body, self.timeout)
+            body = await client.body(self._max_body, self._memory)
             async with client.while_present():
                 await handle(client, body)
         finally:
             self._free += 1
+            self._memory.free += client.reserved
             self._metrics.in_flight.dec()
 
     def _route(self, client: Connection) -> Callable[[Connection, bytes], Awaitable[None]]:
@@ -179,20 +185,19 @@ class Proxy:
             return self._compare
         if _LEAVES_BASE.search(path):
             raise Refusal(400, "invalid_path", "the path must stay below the base URL")
-        kind = WIRES.get(path) if method == "POST" else None
+        kind = wire_for(method, path, anthropic=client.anthropic)
         lists_models = method == "GET" and _MODELS.fullmatch(path)
+        embeds = method == "POST" and _EMBEDDINGS.fullmatch(path)
         if isinstance(self._source, Served):
             if not (kind is ChatRequest or lists_models):
                 message = "a backend is served at POST /v1/chat/completions and GET /v1/models"
                 raise Refusal(404, "not_found", message)
-        elif not (
-            kind or self._all_paths or lists_models or (method, path) == ("POST", "/embeddings")
-        ):
+        elif not (kind or self._all_paths or lists_models or embeds):
             message = (
                 "with a key of its own or safety on, the proxy passes only models and embeddings"
             )
             raise Refusal(403, "path_refused", message)
-        return self._steer if kind else self._pass
+        return partial(self._steer, kind) if kind else self._pass
 
     def _fetch(self, client: Connection, wire: WireRequest) -> Fetch:
         source = self._source
@@ -200,12 +205,14 @@ class Proxy:
             return partial(source.fetch, wire)
         return lambda request: _forward(source, client, wire.encode(request))
 
-    async def _steer(self, client: Connection, body: bytes) -> None:
-        wire = WIRES[client.path](body)
+    async def _steer(self, kind: type[WireRequest], client: Connection, body: bytes) -> None:
+        wire = kind(body)
         exchange = Exchange(wire, self._fetch(client, wire))
         try:
             steps = exchange.steps(*self._planner.plan(wire, client.headers))
             reply = await client.relay(adrive(steps, self._planner.backend))
+        except ClientLeft:
+            raise
         except Exception as error:
             refusal = refusal_for(error)
             await client.send(*exchange.failure(refusal))
@@ -218,6 +225,8 @@ class Proxy:
         if isinstance(self._source, Served):
             await client.send(*whole(200, _JSON, self._source.models(client.path)))
         else:
+            if client.method == "POST" and gives_replies(client.path):
+                client.added = encoded({"x-steerer-skipped": Skip.UNKNOWN_PATH})
             await client.relay(_forward(self._source, client, body))
 
     def _settings(self) -> bytes:

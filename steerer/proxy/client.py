@@ -17,14 +17,16 @@ from steerer.settings import Settings
 from steerer.turn.drivers import adrive, drive
 from steerer.turn.steps import Emit, Steps
 from steerer.types.errors import InputError, SteererError
+from steerer.types.reply import Skip
 from steerer.types.request import Request
 from steerer.utils.forking import fork_safe
 from steerer.wire.base import WireRequest
-from steerer.wire.errors import refusal_for
-from steerer.wire.formats import WIRES
+from steerer.wire.errors import Refusal, refusal_for
+from steerer.wire.formats import gives_replies, wire_for
 
 _Send = Callable[[httpx2.Request], Any]
 
+_OTHER_FORMATS = ("Vertex", "Bedrock", "AWS")
 _OF_THE_OLD_BODY = (b"content-length", b"content-encoding", b"transfer-encoding")
 
 
@@ -39,6 +41,12 @@ def wrap[Client](client: Client, **settings: Any) -> Client:
             "wrap takes an OpenAI or Anthropic client that uses httpx2, "
             f"not {type(client).__name__} with {type(inner).__module__.partition('.')[0]}"
         )
+    for kind_name in (base.__name__ for base in type(client).__mro__):
+        if any(cloud in kind_name for cloud in _OTHER_FORMATS):
+            raise InputError(
+                f"wrap cannot steer {kind_name}, which signs or reshapes its requests: "
+                "call it from a backend of your own"
+            )
     steering = Settings(**settings)
     if "backend" in settings:
         raise InputError("wrap takes no backend: the client is the bot")
@@ -68,6 +76,14 @@ class _Steered:
     def is_closed(self) -> bool:
         return bool(self.inner.is_closed)
 
+    def _refusal(self, request: httpx2.Request) -> httpx2.Response | None:
+        """With safety on, no reply may come by a path whose format we cannot read."""
+        if not (self._planner.turn.safety and gives_replies(request.url.path)):
+            return None
+        refusal = Refusal(403, "path_refused", "with safety on, this path would go unchecked")
+        body = refusal.body(anthropic="anthropic-version" in request.headers)
+        return httpx2.Response(refusal.status, json=body, request=request)
+
     def _steps(self, kind: type[WireRequest], asked: httpx2.Request, send: _Send) -> Steps[None]:
         """Errors of the connection are left to the SDK, which knows how to retry and name them."""
 
@@ -92,7 +108,9 @@ class _Steered:
 class _SyncClient(_Steered, httpx2.Client):
     def send(self, request: httpx2.Request, *, stream: bool = False, **sending: Any) -> Any:
         if not (kind := _format_of(request)):
-            return self.inner.send(request, stream=stream, **sending)
+            return self._refusal(request) or _marked(
+                self.inner.send(request, stream=stream, **sending)
+            )
 
         def send(steered: httpx2.Request) -> Generator[Item]:
             with closing(self.inner.send(steered, stream=True, **sending)) as response:
@@ -112,7 +130,9 @@ class _SyncClient(_Steered, httpx2.Client):
 class _AsyncClient(_Steered, httpx2.AsyncClient):
     async def send(self, request: httpx2.Request, *, stream: bool = False, **sending: Any) -> Any:
         if not (kind := _format_of(request)):
-            return await self.inner.send(request, stream=stream, **sending)
+            return self._refusal(request) or _marked(
+                await self.inner.send(request, stream=stream, **sending)
+            )
 
         async def send(steered: httpx2.Request) -> AsyncGenerator[Item]:
             async with aclosing(await self.inner.send(steered, stream=True, **sending)) as response:
@@ -132,13 +152,14 @@ class _AsyncClient(_Steered, httpx2.AsyncClient):
 
 
 def _format_of(request: httpx2.Request) -> type[WireRequest] | None:
-    path = request.url.path
-    # OpenAI has a path that ends in /messages too.
-    if request.method != "POST" or (
-        path.endswith("/messages") and "anthropic-version" not in request.headers
-    ):
-        return None
-    return next((kind for ending, kind in WIRES.items() if path.endswith(ending)), None)
+    anthropic = "anthropic-version" in request.headers
+    return wire_for(request.method, request.url.path, anthropic=anthropic)
+
+
+def _marked(response: httpx2.Response) -> httpx2.Response:
+    if response.request.method == "POST" and gives_replies(response.request.url.path):
+        response.headers["x-steerer-skipped"] = Skip.UNKNOWN_PATH
+    return response
 
 
 def _about_no_body(headers: httpx2.Headers) -> Headers:

@@ -4,8 +4,9 @@ An exchange turns a turn's steps into those of HTTP: a call sends the body on wi
 and what the turn releases is emitted in the same format. Like the turn, it does no I/O of its own.
 """
 
+import time
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
@@ -21,6 +22,9 @@ from steerer.wire.base import WireRequest
 from steerer.wire.codec import EventSplitter, within_limit
 from steerer.wire.errors import Refusal
 
+_PATIENCE = 2.0
+"""Seconds for which a stream that is held back sends nothing, unless the model says it is busy."""
+
 
 class _NoReply(SteererError):
     """Upstream answered with an error or a redirect, which the client gets as it is."""
@@ -35,6 +39,7 @@ class _Call:
     """Whether the turn hears the reply as it comes, and not in one piece."""
     tentative: bool
     head: Head
+    began: float = field(default_factory=time.monotonic)
 
 
 class Exchange:
@@ -104,6 +109,9 @@ class Exchange:
         streamed = b"event-stream" in kind or (self._wire.stream and not in_one)
         relay = Relay(self._wire.reply(), streamed=streamed, skipped=head.skipped)
         call = _Call(request, skipped or head.skipped, relay, live, tentative, head)
+        if not 200 <= head.status < 300 and self._going_out:
+            message = f"the upstream answered a further call with the status {head.status}"
+            raise Refusal(502, "upstream_failed", message)
         if not 200 <= head.status < 300:
             raise _NoReply(*whole(head.status, _headers(call), (yield from _body())))
         self._calls[request.attempt] = call
@@ -130,12 +138,16 @@ class Exchange:
         yield relay.completion()
 
     def _flush(self, call: _Call) -> Steps[None]:
-        if not call.live or (call.tentative and not call.relay.spoken):
+        """Send what is ready. While another call may take this one's place, only keep alive."""
+        relay = call.relay
+        held = not call.live or (call.tentative and not relay.spoken)
+        slow = relay.busy or time.monotonic() - call.began > _PATIENCE
+        if held and not (relay.streamed and slow):
             return
         if self._going_out is None:
-            self._going_out = call.relay
             yield Emit(Head(call.head.status, _headers(call)))
-        if ready := call.relay.take():
+        self._going_out = relay
+        if ready := b": waiting\n\n" if held else relay.take():
             yield Emit(ready)
 
     def _rest(self, reply: Reply) -> Sequence[Item]:

@@ -32,8 +32,8 @@ class _SystemOnly:
     policy: Policy
 
     @property
-    def spares_text(self) -> bool:
-        return getattr(self.policy, "spares_text", False)
+    def adapts(self) -> bool:
+        return getattr(self.policy, "adapts", False)
 
     def prompt(self, condition: Condition, messages: Sequence[Message], attempt: int) -> Prompt:
         if hasattr(self.policy, "system_prompt"):
@@ -95,6 +95,7 @@ class Planner:
         return replace(
             turn,
             policy=_SystemOnly(turn.policy) if system_only else turn.policy,
+            takes_system=turn.takes_system or system_only,
             repeatable=turn.repeatable and repeatable,
             prefill=turn.prefill if prefill else None,
         )

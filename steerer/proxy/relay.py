@@ -5,6 +5,7 @@ text. It then leaves as the bytes that came, unless an edit changed it.
 """
 
 from collections import defaultdict, deque
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
 from steerer.turn.filters.chain import Edit, Op, shown
@@ -12,6 +13,7 @@ from steerer.turn.steps import Delta
 from steerer.types.reply import Completion, Usage
 from steerer.wire.assembler import Assembler
 from steerer.wire.base import Reading, Slot, WireReply
+from steerer.wire.citations import Citation, Shifts
 from steerer.wire.codec import Json, data_of, dump, load, write_event
 from steerer.wire.errors import Refusal
 
@@ -28,6 +30,8 @@ class _Event:
     changed: bool = False
     ahead: tuple[tuple[int, str], ...] = ()
     """Released text, by choice, that goes out before the event."""
+    citations: Sequence[tuple[int, Citation]] = ()
+    holds_fallback: bool = False
 
 
 @dataclass(slots=True)
@@ -42,18 +46,27 @@ class _Choice:
     in_block: bool = False
     blocked: bool = False
     newest: Slot | None = None
+    shifts: defaultdict[Hashable, Shifts] = field(default_factory=lambda: defaultdict(Shifts))
+    inserted: int = 0
+    """How much was inserted since the last of the bot's text."""
 
     def apply(self, edit: Edit) -> None:
-        self.blocked |= edit.op is Op.FALLBACK
+        if edit.op is Op.FALLBACK:
+            self.blocked = self.waiting[0][0].holds_fallback = True
         if edit.op in (Op.INSERT, Op.FALLBACK):
             self.released += edit.text
+            self.inserted += len(edit.text)
             return
         left = len(edit.text)
         while left:
             event, slot = self.waiting[0]
             part = slot.text[self.covered : self.covered + left]
             left, self.covered = left - len(part), self.covered + len(part)
-            self.released += "" if edit.op is Op.DROP else part
+            kept = "" if edit.op is Op.DROP else part
+            self.shifts[slot.place].edit(
+                inserted=self.inserted, dropped=len(part) - len(kept), kept=len(kept)
+            )
+            self.released, self.inserted = self.released + kept, 0
             if self.covered == len(slot.text):
                 if self.released != slot.text:
                     slot.rewrite(self.released)
@@ -84,6 +97,9 @@ class Relay:
         """Whether upstream has reported an error of its own."""
         self.spoken = False
         """Whether the turn has released any text."""
+        self.busy = False
+        """Whether upstream has shown that it is thinking, or has kept the connection alive."""
+        self._silenced = False
         self._events: deque[_Event] = deque()
         self._ending = 0  # how many of the last events end the reply, and so wait for the verdict
         self._choices: defaultdict[int, _Choice] = defaultdict(_Choice)
@@ -106,6 +122,7 @@ class Relay:
         event, reading = self._read(raw)
         self._events.append(event)
         self._whole.add(reading)
+        event.citations, self.busy = reading.citations, self.busy or reading.busy
         if reading.usage:
             self._usage = event, reading.usage
         self.over |= reading.last
@@ -135,7 +152,7 @@ class Relay:
                 raise Refusal(502, "upstream_malformed", _NO_JSON)
             if not (last := payload == b"[DONE]") and payload:
                 raise Refusal(502, "upstream_malformed", "the upstream sent an event without JSON")
-            return _Event(raw, None), Reading(last=last)
+            return _Event(raw, None), Reading(last=last, busy=not last)
         if not self.streamed:
             self.over = True
             return _Event(raw, data), self.wire.read_whole(data)
@@ -192,6 +209,7 @@ class Relay:
             self._ending = 0
             return self.take()
         (event,) = self._events
+        self._move_citations(event)
         changed = self.wire.patch_whole(event.data or {}) or event.changed
         return dump(event.data) if changed else event.raw
 
@@ -209,7 +227,15 @@ class Relay:
                 usage["total_tokens"] = sum(counts)
             event.changed = True
 
+    def _move_citations(self, event: _Event) -> None:
+        for choice, (place, offsets) in event.citations:
+            event.changed |= self._choices[choice].shifts[place].move(offsets)
+
     def _pass(self, event: _Event) -> bytes:
+        if self._silenced and self.wire.omits(event.data or {}):
+            return b""
+        self._silenced |= event.holds_fallback
+        self._move_citations(event)
         if event.data is not None and (self.wire.patch_event(event.data) or event.changed):
             return write_event(event.data, self.wire.named_events, event.raw)
         return event.raw

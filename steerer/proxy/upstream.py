@@ -22,14 +22,13 @@ _ONE_HOP = frozenset(
     b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer "
     b"transfer-encoding upgrade".split()
 )
-_NOT_SENT = _ONE_HOP | {b"host", b"content-length", b"accept-encoding", b"expect"}
+_NOT_SENT = _ONE_HOP | {b"host", b"content-length", b"accept-encoding", b"expect", b"cookie"}
 # Under the operator's key, a client chooses neither who it is nor who pays.
-_IDENTITY = frozenset(
-    b"authorization x-api-key api-key cookie openai-organization openai-project".split()
-)
+_IDENTITY = frozenset(b"authorization x-api-key api-key openai-organization openai-project".split())
 _NOT_RETURNED = _ONE_HOP | {b"alt-svc", b"date"}
 _DECODED = frozenset((b"content-encoding", b"content-length"))
 _CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")  # no server may send these in a header
+_AZURE = re.compile(r"^https://[^/]+\.azure\.(com|us|cn)/|[?&]api-version=")
 _LONGEST_HEADER = 2**16
 
 # The first that fits. An error's own text could quote the URL or the reply.
@@ -100,9 +99,9 @@ class Upstream:
         url = URL(self._base + path + (query and f"?{query}"), encoded=True)
         sent = [(n.decode(), v.decode(errors="replace")) for n, v in _kept(headers, self._not_sent)]
         if self._key:
-            sent.append(
-                ("x-api-key", self._key) if anthropic else ("authorization", f"Bearer {self._key}")
-            )
+            azure = path.startswith("/openai/") or _AZURE.search(str(url))
+            name = "x-api-key" if anthropic else "api-key" if azure else "authorization"
+            sent.append((name, f"Bearer {self._key}" if name == "authorization" else self._key))
         try:
             async with self._session().request(
                 method, url, headers=sent, data=body or None, allow_redirects=False

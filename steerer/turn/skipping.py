@@ -1,8 +1,10 @@
 """The requests that no prompt may enter, and those whose reply may not be begun."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
+from steerer.types.messages import has_thoughts, newest_text, newest_turn, system_text, text_of
 from steerer.types.reply import Skip
 from steerer.types.request import Request
 
@@ -16,9 +18,37 @@ _GRAMMAR_OPTIONS = (
 _TOOLS_OR_THOUGHTS = ("tools", "functions", "reasoning_effort", "reasoning", "thinking", "think")
 
 
+_ANSWER = r"\b(?<!never )(?<!not )(?<!n't )(?:answer|reply|respond|return|output)s?\b[^.\n]{0,40}"
+_ASKS_DATA = re.compile(rf"{_ANSWER}\b(?:json|yaml|xml|csv)\b|\b(?:json|yaml) only\b", re.I)
+_ASKS_SENTINEL = re.compile(rf"(?i:{_ANSWER})\b[A-Z]+(?:_[A-Z]+)+\b")
+_READ = 20_000  # characters, at each end of a text
+
+
 def _options(request: Request) -> Mapping[str, Any]:
     extra = request.options.get("extra_body")
     return {**request.options, **extra} if isinstance(extra, Mapping) else request.options
+
+
+def _says(pattern: re.Pattern[str], text: str) -> bool:
+    return bool(pattern.search(text[:_READ]) or pattern.search(text[_READ:][-_READ:]))
+
+
+def asks_for_data(request: Request) -> bool:
+    """Whether JSON or the like is asked for in English words."""
+    texts = system_text(request.conversation), newest_text(request.conversation)
+    return any(_says(_ASKS_DATA, text) for text in texts)
+
+
+def may_open(request: Request) -> bool:
+    """A bot that is told how to begin calls no tool, and gives no sentinel such as NO_REPLY."""
+    options = _options(request)
+    tools = options.get("tools") or options.get("functions")
+    return not (tools or _says(_ASKS_SENTINEL, system_text(request.conversation)))
+
+
+def continues(request: Request) -> bool:
+    """Whether the caller has begun the reply."""
+    return any(message["role"] == "assistant" for message in request.conversation[-1:])
 
 
 def may_begin(request: Request) -> bool:
@@ -36,6 +66,11 @@ def reason_to_skip(request: Request) -> Skip | None:
     if not request.condition:
         return Skip.NO_CONDITION
     options = _options(request)
+    turn = request.conversation[newest_turn(request.conversation) or 0 :]
+    # A turn that paused after a thought must go on under the prompt that it began with.
+    if continues(request) and not any(map(has_thoughts, turn)):
+        data = text_of(turn[-1]).lstrip().startswith(("{", "["))
+        return Skip.STRUCTURED_OUTPUT if data else Skip.CONTINUATION
     shape = options.get("response_format")
     if shape and not (isinstance(shape, Mapping) and shape.get("type") == "text"):
         return Skip.STRUCTURED_OUTPUT

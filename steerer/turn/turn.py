@@ -17,11 +17,11 @@ from steerer.turn.filters.safety import SafetyFilter
 from steerer.turn.filters.tag import Tag, TagFilter
 from steerer.turn.filters.thoughts import ThoughtFilter
 from steerer.turn.output import FILTERED, Output
-from steerer.turn.skipping import may_begin, reason_to_skip
+from steerer.turn.skipping import asks_for_data, continues, may_begin, may_open, reason_to_skip
 from steerer.turn.steps import Ask, Score, Steps, Wait, Work
 from steerer.types.conditions import AUTO, Situation
 from steerer.types.errors import PolicyError, SteererError, cause
-from steerer.types.messages import Prompt, newest_text
+from steerer.types.messages import SYSTEM_ROLES, Prompt, newest_text
 from steerer.types.protocols import Policy, Tact, Verdict
 from steerer.types.reply import Completion, Reply, Skip, Usage
 from steerer.types.request import Request
@@ -63,6 +63,8 @@ class Turn:
     """False if a call has side effects, so that no guard may make it again."""
     live: bool
     """False if the backend answers in one piece, even for a stream."""
+    takes_system: bool
+    """False if a system message from us might replace the bot's own, or be refused."""
     trusted: bool = True
     """False if the condition is a sender's free text, which must stay out of the system message."""
 
@@ -76,8 +78,12 @@ class Turn:
         if self.tag:
             untagged = self.tag.removed(request.conversation, str(request.condition))
             request = replace(request, conversation=untagged)
-        request, skipped = yield from self.decide(request, reason_to_skip(request) or skipped)
-        if not skipped and self._reads_situation():
+        skipped = reason_to_skip(request) or skipped
+        if not skipped and self._adapts and asks_for_data(request):
+            skipped = Skip.STRUCTURED_OUTPUT
+        request, skipped = yield from self.decide(request, skipped)
+        reads = (self.tact and self._adapts) or getattr(self.policy, "reads_situation", False)
+        if reads and not skipped:
             # Read here, off the event loop, the situation is at hand when the policy asks for it.
             situation = yield Work(partial(self.situation, newest_text(request.conversation)))
             skipped = Skip.TEXT_REQUEST if situation == Situation.TEXT else None
@@ -103,7 +109,7 @@ class Turn:
         filters = _own_words(request)
         if self.safety:
             filters.append(SafetyFilter(self.safety))
-        if self.tag and request.condition:
+        if self.tag and request.condition and not continues(request):
             filters.append(TagFilter(self.tag, str(request.condition)))
         return [ThoughtFilter(self.safety), *filters] if filters else []
 
@@ -119,10 +125,9 @@ class Turn:
             skipped = skipped or (None if request.condition else Skip.NEUTRAL)
         return request, skipped
 
-    def _reads_situation(self) -> bool:
-        """Where the policy needs it, or would spare a request for text and tact has paid for it."""
-        spares_text = self.tact and getattr(self.policy, "spares_text", False)
-        return bool(spares_text or getattr(self.policy, "reads_situation", False))
+    @property
+    def _adapts(self) -> bool:
+        return getattr(self.policy, "adapts", False)
 
     def _prompted(self, request: Request, attempt: int) -> Steps[Request]:
         """The call for one attempt. An opening is begun for the bot if it can be, else dictated."""
@@ -134,15 +139,15 @@ class Turn:
         options = request.options
         if prompt.opening:
             prompt = replace(prompt, opening=prompt.opening.strip())
-            # Small models that are told how to begin no longer call a tool.
-            tools = options.get("tools") or options.get("functions")
-            if tools and (system_prompt := getattr(self.policy, "system_prompt", None)):
+            system_prompt = getattr(self.policy, "system_prompt", None)
+            if system_prompt and not may_open(request):
                 prompt = Prompt(system_prompt(request.condition))
             elif self.prefill is None or not may_begin(request):
                 prompt = prompt.dictated()
             elif prompt.opening:
                 options = {**options, **self.prefill}
-        if not self.trusted:
+        has_system = any(message["role"] in SYSTEM_ROLES for message in request.conversation)
+        if not self.trusted or (self._adapts and not (has_system or self.takes_system)):
             prompt = Prompt(before=prompt.system) + replace(prompt, system="")
         return replace(request, prompt=prompt, options=options, attempt=attempt)
 

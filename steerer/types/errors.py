@@ -3,9 +3,10 @@
 No message holds a key or the text of a conversation.
 """
 
+import shlex
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -63,8 +64,22 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         raise MissingExtraError(
             f"{feature} needs the '{extra}' extra ({error.name} is not installed): "
-            f'run pip install "steerer[{extra}]", or pip install ".[{extra}]" in a clone'
+            f"run pip install {shlex.join(_requirements(extra)) or f'.[{extra}] in a clone'}"
         ) from None
+
+
+def _requirements(extra: str) -> list[str]:
+    """What an extra stands for, since no index has steerer itself."""
+    from importlib.metadata import PackageNotFoundError, requires
+
+    found = []
+    with suppress(PackageNotFoundError):
+        for line in requires("steerer") or ():
+            name, _, marker = line.partition("; ")
+            if marker == f'extra == "{extra}"':
+                own = name.startswith("steerer[")
+                found += _requirements(name.removeprefix("steerer[")[:-1]) if own else [name]
+    return found
 
 
 @contextmanager
@@ -74,7 +89,7 @@ def foreign_errors(name: str) -> Iterator[None]:
         yield
     except SteererError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         transient = isinstance(error, ConnectionError | TimeoutError)
         raise BackendError(f"{name} raised {describe(error)}", transient=transient) from error
 

@@ -12,6 +12,7 @@ Messages = str | Sequence[Message]
 SYSTEM_ROLES = ("system", "developer")
 ROLES = (*SYSTEM_ROLES, "user", "assistant", "tool", "function")
 TEXT_PARTS = ("text", "input_text", "output_text")
+THOUGHT_PARTS = ("thinking", "redacted_thinking")
 GAP = "\n\n"
 DICTATION = 'Begin your reply with "{}" and continue.'
 
@@ -104,6 +105,17 @@ def has_media(message: Message) -> bool:
     return isinstance(content, list) and any(p.get("type") not in TEXT_PARTS for p in content)
 
 
+def has_thoughts(message: Message) -> bool:
+    """Whether it holds a signed thought, which is valid only after the very text that led to it."""
+    content = message.get("content")
+    return isinstance(content, list) and any(p.get("type") in THOUGHT_PARTS for p in content)
+
+
+def system_text(messages: Sequence[Message]) -> str:
+    """All that the system and developer messages say."""
+    return join(*(text_of(m) for m in messages if m["role"] in SYSTEM_ROLES))
+
+
 def newest_turn(messages: Sequence[Message]) -> int | None:
     """The index of the user's last message."""
     return next((i for i in reversed(range(len(messages))) if messages[i]["role"] == "user"), None)
@@ -146,8 +158,8 @@ def split_system(messages: Sequence[Message]) -> tuple[str, list[Message]]:
     """All system text as one string, and the other messages as plain text, for text-only bots."""
     if any(map(has_media, messages)):
         raise InputError("this backend takes only text, but a message holds an image or a file")
-    system = join(*(text_of(m) for m in messages if m["role"] in SYSTEM_ROLES))
-    return system, [{**m, "content": text_of(m)} for m in messages if m["role"] not in SYSTEM_ROLES]
+    turns = [{**m, "content": text_of(m)} for m in messages if m["role"] not in SYSTEM_ROLES]
+    return system_text(messages), turns
 
 
 def as_text(system: str, turns: Sequence[Message]) -> str:

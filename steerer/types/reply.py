@@ -16,6 +16,8 @@ class Skip(StrEnum):
     STRUCTURED_OUTPUT = auto()
     FORCED_TOOL_CALL = auto()
     TEXT_REQUEST = auto()
+    CONTINUATION = auto()
+    REFUSAL = auto()
     # The guards
     TACT = auto()
     TACT_SELF_HARM = auto()
@@ -29,6 +31,7 @@ class Skip(StrEnum):
     # The proxy
     STORED_PROMPT = auto()
     UNKNOWN_SHAPE = auto()
+    UNKNOWN_PATH = auto()
     # Rewording and Rasa
     BACKEND_FAILED = auto()
     BAD_NEWS = auto()

@@ -37,7 +37,10 @@ def wait(value: Any) -> Any:
         return value
 
     async def run() -> Any:
-        return await value
+        try:
+            return await value
+        except SystemExit as error:  # it would stop the loop, and so every later call
+            raise RuntimeError("the code called sys.exit") from error
 
     if threading.current_thread().name == "steerer-loop":  # an async bot makes a sync call
         with ThreadPoolExecutor(1) as pool:

@@ -9,6 +9,9 @@ SMALL = 3.0
 _SIZE = re.compile(r"(?<![a-z\d.])(?:(\d+)x|e)?(\d+(?:[._]\d)?)([bm])(?![a-z\d])")
 _ALWAYS_SMALL = re.compile(r"smollm|tinyllama")
 _THINKING = re.compile(r"think|reason|qwq|gpt-oss|magistral|smollm3|\br1\b|qwen3(?!.*instruct)")
+_TAKES_SYSTEM = re.compile(
+    r"(?!.*(gpt-oss|o1-mini|o1-preview))(gpt-\d|o\d\b|claude-|gemini-)[^:]*$"
+)
 
 
 def is_small(model: str | None) -> bool:
@@ -25,6 +28,11 @@ def is_small(model: str | None) -> bool:
 def thinks(model: str | None) -> bool:
     """Whether the model opens its replies with a thought unless it is told not to."""
     return bool(_THINKING.search(_name(model)))
+
+
+def takes_system(model: str | None) -> bool:
+    """Whether it is of a hosted family that has no persona for a system message to replace."""
+    return bool(_TAKES_SYSTEM.match(_name(model)))
 
 
 def _name(model: str | None) -> str:

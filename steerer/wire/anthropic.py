@@ -5,11 +5,10 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
-from steerer.types.messages import Message, text_of, with_prompt
-from steerer.types.reply import Skip
+from steerer.types.messages import THOUGHT_PARTS, Message, has_thoughts, newest_turn, with_prompt
 from steerer.types.request import Request
 from steerer.wire.base import Reading, Slot, WireReply, WireRequest, system_message, with_system
-from steerer.wire.codec import Json, field, objects
+from steerer.wire.codec import Json, field, number, objects
 from steerer.wire.errors import Refusal
 
 _REASONS = {"max_tokens": "length", "tool_use": "tool_calls", "refusal": "content_filter"}
@@ -25,6 +24,12 @@ class AnthropicRequest(WireRequest):
         shape = field(self.body, "output_config").get("format") or self.body.get("output_format")
         return self.body | {"response_format": shape}
 
+    @property
+    def repeatable(self) -> bool:
+        """Only the first prompt can be found again, for the call that follows a signed thought."""
+        thinks = field(self.body, "thinking").get("type", "disabled") != "disabled"
+        return not (thinks and self.body.get("tools"))
+
     def reply(self) -> AnthropicReply:
         return AnthropicReply()
 
@@ -32,12 +37,27 @@ class AnthropicRequest(WireRequest):
         messages = self.body.get("messages")
         if not isinstance(messages, list):
             return None
-        return system_message(self.body.get("system")) + [_without_results(m) for m in messages]
+        turns, thought = [], False
+        for message in messages:
+            turn = _without_results(message)
+            if turn is not message and thought:  # a note beside the results changes no prompt
+                turn["role"] = "tool"
+            elif isinstance(turn, dict):
+                kinds = [block.get("type") for block in objects(turn.get("content"))]
+                thought = turn.get("role") != "user" and (
+                    thought or any(kind in THOUGHT_PARTS for kind in kinds)
+                )
+            turns.append(turn)
+        return system_message(self.body.get("system")) + turns
 
-    def _reason_to_skip(self) -> str | None:
-        last = self.conversation[-1] if self.conversation else {}
-        begun = last.get("role") == "assistant" and text_of(last).lstrip().startswith(("{", "["))
-        return Skip.STRUCTURED_OUTPUT if begun else None
+    def _replayable(self, body: Json) -> Json:
+        """Thoughts of finished turns are left out: each is bound to a prompt that is gone."""
+        newest = (newest_turn(self.conversation) or 0) - bool(self.body.get("system"))
+        earlier = body["messages"][: max(newest, 0)]
+        if not any(map(has_thoughts, earlier)):
+            return body
+        kept = [message for message in map(_without_thoughts, earlier) if message.get("content")]
+        return body | {"messages": kept + body["messages"][len(earlier) :]}
 
     def _changes(self, request: Request) -> Json:
         system, prompt = self.body.get("system"), request.prompt
@@ -46,6 +66,13 @@ class AnthropicRequest(WireRequest):
             "messages": list(map(_with_results, turns, self.body["messages"], strict=False))
         }
         return changes | ({"system": with_system(system, prompt)} if prompt.system else {})
+
+
+def _without_thoughts(message: Json) -> Json:
+    if not has_thoughts(message):
+        return message
+    blocks = [block for block in message["content"] if block.get("type") not in THOUGHT_PARTS]
+    return message | {"content": blocks}
 
 
 def _results(message: object) -> list[Json]:
@@ -69,6 +96,9 @@ def _with_results(message: Message, original: Json) -> Message:
 class AnthropicReply(WireReply):
     """Text is in numbered blocks, each of which a stream opens and closes."""
 
+    def __init__(self) -> None:
+        self._omitted: set[int] = set()
+
     def read_whole(self, data: Json) -> Reading:
         reading = Reading(finishes={0: _reason(data)}, usage=field(data, "usage"))
         for block in objects(data.get("content")):
@@ -77,6 +107,7 @@ class AnthropicReply(WireReply):
 
     def read_event(self, data: Json) -> Reading:
         reading, delta = Reading(), field(data, "delta")
+        reading.busy = data.get("type") == "ping" or delta.get("type") == "thinking_delta"
         match data.get("type"):
             case "content_block_delta" if delta.get("type") == "text_delta":
                 reading.add(Slot(0, delta, "text", divisible=True))
@@ -92,12 +123,24 @@ class AnthropicReply(WireReply):
                 reading.last = True
         return reading
 
+    def omits(self, data: Json) -> bool:
+        if field(data, "content_block").get("type") == "text":
+            self._omitted.add(number(data.get("index")))
+        return "index" in data and number(data["index"]) in self._omitted
+
+    def patch_event(self, data: Json) -> bool:
+        if renumbered := bool(self._omitted and "index" in data):
+            data["index"] = number(data["index"]) - len(self._omitted)
+        return renumbered
+
     def say(self, like: Json, choice: int, text: str) -> Json:
         return like | {"delta": {"type": "text_delta", "text": text}}
 
     def mark_filtered(self, data: Json, choices: Container[int]) -> None:
         if "stop_reason" in (holder := field(data, "delta") or data):
             holder |= {"stop_reason": "refusal", "stop_sequence": None}
+        if blocks := objects(data.get("content")):  # the API refuses an empty one on the next turn
+            data["content"] = [block for block in blocks if block.get("text") != ""]
 
     def error(self, refusal: Refusal) -> Json:
         return refusal.body(anthropic=True)
@@ -110,5 +153,7 @@ def _reason(holder: Json) -> str | None:
 def _read_block(block: Json, reading: Reading) -> None:
     if block.get("type") == "text":
         reading.add(Slot(0, block, "text"))
+    elif block.get("type") in THOUGHT_PARTS:
+        reading.busy = True
     elif str(block.get("type")).endswith("tool_use"):
         reading.tool_calls.append((0, block))

@@ -37,11 +37,12 @@ class Assembler:
         if not isinstance(index := call.get("index"), int):
             calls[object()] = call
             return
-        empty = {
-            "id": call.get("id"),
-            "type": "function",
-            "function": {"name": "", "arguments": ""},
-        }
+        if call.get("id") and calls.get(index, call).get("id") not in (None, call["id"]):
+            earlier = {object() if key == index else key: one for key, one in calls.items()}
+            calls.clear()  # a server that gives every call the same index
+            calls |= earlier
+        empty = {key: value for key, value in call.items() if key != "index"}
+        empty |= {"type": "function", "function": {"name": "", "arguments": ""}}
         function = calls.setdefault(index, empty)["function"]
         for key in function:
             function[key] += str(field(call, "function").get(key) or "")

@@ -1,13 +1,14 @@
 """What a wire format must tell the proxy: where a request's prompt goes, and a reply's text is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from steerer.types.messages import TEXT_PARTS, Message, Prompt, with_prompt
 from steerer.types.reply import Skip
 from steerer.types.request import Request
+from steerer.wire.citations import Citation
 from steerer.wire.codec import Json, dump, read_body
 from steerer.wire.errors import Refusal
 
@@ -23,6 +24,8 @@ class Slot:
     """Whether the start of its text could go ahead, as a delta of its own."""
     scored: Json | None = None
     """The object whose `logprobs` spell the text out, if that is not the holder."""
+    place: Hashable = None
+    """Names the text that this is a piece of, within its choice, for citations."""
 
     @property
     def text(self) -> str:
@@ -49,7 +52,11 @@ class Reading:
     """The choices that this speaks of, each with its reason, in OpenAI's words, if it ends."""
     tool_calls: list[tuple[int, Json]] = field(default_factory=list)
     """Each with its choice."""
+    citations: list[tuple[int, Citation]] = field(default_factory=list)
+    """Each with its choice."""
     usage: Json | None = None
+    busy: bool = False
+    """Whether it shows that the model is thinking, or keeps the connection alive."""
     last: bool = False
 
     def add(self, slot: Slot) -> None:
@@ -78,6 +85,10 @@ class WireReply(ABC):
 
     def patch_event(self, data: Json) -> bool:
         """Note that an event goes out now, fit it to those before, and say if it changed."""
+        return False
+
+    def omits(self, data: Json) -> bool:
+        """Whether to leave out an event that follows the fallback, since it would be empty."""
         return False
 
     @abstractmethod
@@ -123,9 +134,10 @@ class WireRequest(ABC):
 
     def encode(self, request: Request) -> bytes:
         """The body for a call of the turn: the client's own bytes, if the turn changed nothing."""
-        if not request.prompt and request.conversation == self.conversation:
-            return self.raw
-        return dump(self.body | self._changes(request))
+        steered = request.prompt or request.conversation != self.conversation
+        body = self.body | self._changes(request) if steered else self.body
+        body = self._replayable(body) if self.conversation else body
+        return self.raw if body is self.body else dump(body)
 
     def added_options(self, request: Request) -> Json:
         """The options that the turn set itself."""
@@ -142,6 +154,10 @@ class WireRequest(ABC):
     @abstractmethod
     def _changes(self, request: Request) -> Json:
         """The fields of the body that hold the request's conversation and prompt."""
+
+    def _replayable(self, body: Json) -> Json:
+        """The body without what an earlier turn's steering has made invalid."""
+        return body
 
     def _reason_to_skip(self) -> str | None:
         return None

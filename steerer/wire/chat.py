@@ -5,10 +5,12 @@ from typing import Any
 
 from steerer.types.request import Request
 from steerer.wire.base import Reading, Slot, WireReply, WireRequest
+from steerer.wire.citations import citations
 from steerer.wire.codec import Json, field, number, objects
 from steerer.wire.errors import Refusal
 
 _IDENTITY = ("id", "object", "created", "model")
+_THOUGHT_FIELDS = ("reasoning", "reasoning_content", "reasoning_details")
 
 
 class ChatRequest(WireRequest):
@@ -69,6 +71,8 @@ def _read(data: Json, key: str, refusals: bool) -> Reading:
             reading.add(Slot(index, message, "refusal"))
         for part in objects(message.get("content")):  # some servers answer in parts
             reading.add(Slot(index, part, "text", scored=choice))
+        reading.citations += [(index, one) for one in citations(None, message.get("annotations"))]
+        reading.busy |= any(map(message.get, _THOUGHT_FIELDS))
         calls = objects(message.get("tool_calls") or [message.get("function_call")])
         reading.tool_calls += [(index, call) for call in calls]
         reading.finishes[index] = choice.get("finish_reason")

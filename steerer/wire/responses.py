@@ -7,6 +7,7 @@ from typing import Any
 from steerer.types.reply import Skip
 from steerer.types.request import Request
 from steerer.wire.base import Reading, Slot, WireReply, WireRequest, system_message, with_system
+from steerer.wire.citations import citations
 from steerer.wire.codec import Json, field, number, objects
 from steerer.wire.errors import Refusal
 
@@ -14,6 +15,7 @@ Place = tuple[int, int]
 """An output item's index, and a part's index within it."""
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+_ACTIONS = ("_call", "_approval_request")
 
 
 class ResponsesRequest(WireRequest):
@@ -78,17 +80,20 @@ class ResponsesReply(WireReply):
         reading, kind = Reading(), data.get("type")
         if kind == "response.output_text.delta":
             self._heard.add(_place(data))
-            reading.add(Slot(0, data, "delta", divisible=True))
+            reading.add(Slot(0, data, "delta", divisible=True, place=_place(data)))
             return reading
+        reading.busy = "reasoning" in f"{kind} {field(data, 'item').get('type')}"
+        reading.citations = [(0, one) for one in citations(_place(data), [data.get("annotation")])]
         for place, part in _copies(data):
             reading.closes = [0]
+            reading.citations += [(0, one) for one in citations(place, part.get("annotations"))]
             if place not in self._heard:  # text that came with no deltas
                 self._heard.add(place)
-                reading.add(Slot(0, part, "text"))
+                reading.add(Slot(0, part, "text", place=place))
         if kind in _ENDINGS:
             response = field(data, "response")
             items = objects(response.get("output"))
-            reading.tool_calls = [(0, i) for i in items if str(i.get("type")).endswith("_call")]
+            reading.tool_calls = [(0, i) for i in items if str(i.get("type")).endswith(_ACTIONS)]
             reading.finishes = {0: _reason(response, bool(reading.tool_calls))}
             reading.usage, reading.last = field(response, "usage"), True
         return reading

@@ -10,6 +10,7 @@ from scripted import SMALL
 from steerer import BackendError, InputError, Steerer
 from steerer.adapters.huggingface import HuggingFaceBackend
 from steerer.adapters.local.backend import Job
+from steerer.adapters.local.formats import ChatTemplate
 from steerer.policies import Instruction
 from steerer.types.request import Request
 
@@ -213,3 +214,21 @@ def test_a_local_model_continues_an_opening(engine):
     reply = bot.chat("What is the capital of France?")
     assert reply.text.startswith(opening + " Paris")
     assert "".join(bot.stream("What is the capital of France?")) == reply.text
+
+
+@pytest.mark.parametrize("shows_calls", [True, False])
+def test_a_tool_call_in_the_history_reaches_the_template_once_encoded(shows_calls):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(SMALL)
+    if shows_calls:
+        tokenizer.chat_template = (
+            "{% for m in messages %}{% for c in m.tool_calls or [] %}"
+            "{{ c.function | tojson }}{% endfor %}{{ m.content }}{% endfor %}"
+        )
+    call = {"id": "c", "function": {"name": "find", "arguments": '{"order": 7}'}}
+    messages = [
+        {"role": "user", "content": "Where is it?"},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c", "content": "In Lima"},
+    ]
+    text = tokenizer.decode(ChatTemplate(tokenizer).fit(messages, {}, 500, 500))
+    assert '{"name": "find", "arguments": {"order": 7}}' in text

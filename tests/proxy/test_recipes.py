@@ -4,7 +4,7 @@ import runpy
 from pathlib import Path
 
 import pytest
-from proxy.rig import CHAT, whole
+from proxy.rig import CHAT, WORDS, whole
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -44,3 +44,11 @@ def test_each_character_keeps_its_own_talk_and_every_turn_is_steered(run, upstre
         assert steered != plain
         assert steered[1:-1] == plain[1:-1]
         assert steered[0]["content"].startswith(plain[0]["content"])
+
+
+@pytest.mark.parametrize("name", ["langchain", "pydantic_ai", "openai_agents"])
+def test_a_framework_is_steered_in_sync_and_async_calls(name, run, upstream, monkeypatch, capsys):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-test")
+    run(f"with_{name}.py")
+    assert capsys.readouterr().out.splitlines()[-2:] == ["".join(WORDS)] * 2
+    assert [b"Let joy show" in seen.raw for seen in upstream.seen] == [True, True]

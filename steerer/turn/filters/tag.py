@@ -8,14 +8,21 @@ from dataclasses import dataclass
 from steerer.turn.filters.chain import Edit, Op
 from steerer.types.conditions import EMOTIONS, MAX_CONDITION_LENGTH
 from steerer.types.errors import InputError
-from steerer.types.messages import TEXT_PARTS, Message
+from steerer.types.messages import GAP, TEXT_PARTS, Message
 
 SLOT = "{condition}"
 DEFAULT_FORMAT = f"<chatbot | {SLOT}> "
 
 _LONGEST_FORMAT = 200
 _LONGEST_LABEL = 3 * MAX_CONDITION_LENGTH
-_JSON = ("{", "```json", *("[" + next_ for next_ in '{["] \n0123456789'))
+_DATA = re.compile(r"""\{|```json|\[[\s\d,.-]*[\[{"]|(\[[\s\d,.-]*\]?|[A-Z]+(_[A-Z]+)+)\s*\Z""")
+"""JSON, or a sentinel such as NO_REPLY. A citation such as "[1] says" is neither."""
+_BLOCK = re.compile(r"```|~~~|#+ |[-*+] |---|>|\||\d+[.)] ")
+"""Markdown that must start its line."""
+_UNDECIDED = re.compile(
+    r"(\[[\s\d,.-]*\]?|[A-Z]+_[A-Z_]*)\s*|[A-Z]*|`+(j|js|jso)?|[#~*+-]+|\d+[.)]?"
+)
+_MOST_HELD = 2000
 
 
 @dataclass(frozen=True)
@@ -67,7 +74,7 @@ def _pattern(form: str, label: str) -> re.Pattern[str]:
     if slot and any(map(str.isalpha, head)) and tail.strip():
         tags += f"|{re.escape(head.lstrip())}.{{1,{_LONGEST_LABEL}}}?{re.escape(tail.rstrip())}"
     gap = re.escape(form[len(form.rstrip()) :])
-    return re.compile(f"^(?:(?:{tags})(?:{gap})?)+", re.MULTILINE)
+    return re.compile(f"^(?:(?:{tags})(?:{GAP}|{gap})?)+", re.MULTILINE)
 
 
 class TagFilter:
@@ -86,10 +93,11 @@ class TagFilter:
         dropped, text = Edit(Op.DROP, text[:start]), text[start:]
         begins = text.lstrip()
         may_be_tag = any(tag.startswith(text) for tag in self._tags)
-        may_be_json = any(mark.startswith(begins) for mark in _JSON)
-        if (may_be_tag or may_be_json) and not final:
+        undecided = len(begins) < _MOST_HELD and _UNDECIDED.fullmatch(begins)
+        if (may_be_tag or undecided) and not final:
             self._held = text
             return [dropped]
         self._held = None if begins else ""
-        is_prose = begins and not begins.startswith(_JSON)
-        return [dropped, Edit(Op.INSERT, self._tags[0] if is_prose else ""), Edit(Op.KEEP, text)]
+        tag = self._tags[0].rstrip() + GAP if _BLOCK.match(begins) else self._tags[0]
+        is_prose = begins and not _DATA.match(begins)
+        return [dropped, Edit(Op.INSERT, tag if is_prose else ""), Edit(Op.KEEP, text)]
