@@ -49,12 +49,13 @@ def shuffled(path, data):
     return samples
 
 
-def measure(data, size, count, row):
+def measure(data, size, count, row, backend=None):
     """Two thirds of the messages are news and chat, and a third support requests."""
     conditions, settings = ROWS[row]
     samples = shuffled("empathetic_valid.tsv", data)[: count * 2 // 3]
     samples += shuffled("banking77.tsv", data)[: count // 3]
-    bot = Steerer(f"onnx:HuggingFaceTB/SmolLM2-{size}-Instruct", **REFERENCE_OPTIONS, **settings)
+    backend = backend or f"onnx:HuggingFaceTB/SmolLM2-{size}-Instruct"
+    bot = Steerer(backend, **REFERENCE_OPTIONS, **settings)
     cases = list(enumerate(zip(samples, cycle(conditions))))
     RUN.mkdir(parents=True, exist_ok=True)
     (path := RUN / f"{size}-{row}.jsonl").touch()
@@ -65,7 +66,7 @@ def measure(data, size, count, row):
             for (_, (sample, condition)), reply in zip(batch, replies, strict=True):
                 asked = condition.get("emotion") or f"topic: {condition['topic']}"
                 case = {"emotion": asked, "message": sample.text, "reply": reply.text}
-                origin = {"source": f"SmolLM2-{size}", "prompt": row, "skipped": reply.skipped}
+                origin = {"source": size, "prompt": row, "skipped": reply.skipped}
                 print(json.dumps(case | origin), file=file)
 
 

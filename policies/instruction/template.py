@@ -10,7 +10,7 @@ _ADVERBS = {"subtle": "subtly", "clear": "clearly", "intense": "intensely"}
 _INTENSITIES = {
     "subtle": " Keep it to a light touch: a word or two.",
     "clear": "",
-    "intense": " Go all out: let it run through every sentence.",
+    "intense": " Make it strong, with vivid words, but stay believable.",
 }
 
 

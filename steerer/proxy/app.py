@@ -34,9 +34,10 @@ from steerer.wire.formats import WIRES, gives_replies, wire_for
 _JSON = [(b"content-type", b"application/json")]
 _MODELS = re.compile(r"(/openai(/v1)?)?/models(/[\w.:@+-]+)*")
 _EMBEDDINGS = re.compile(r"(/openai(/v1|/deployments/[\w.-]+)?)?/embeddings")
+_PLAIN_PATH = re.compile(r"[\w./:@+-]+")
 _LEAVES_BASE = re.compile(r"(^|[/\\])\.\.?([/\\;]|$)|^[^/]")
 _CLIENT_LEFT = 499
-_LARGE_BODIES = 3
+_LARGE_BODIES = 2
 """How many bodies of the greatest size are held at once. Each takes several times its size."""
 
 
@@ -185,7 +186,8 @@ class Proxy:
             return self._compare
         if _LEAVES_BASE.search(path):
             raise Refusal(400, "invalid_path", "the path must stay below the base URL")
-        kind = wire_for(method, path, anthropic=client.anthropic)
+        plain = _PLAIN_PATH.fullmatch(path)  # a server may take "/files#/responses" for "/files"
+        kind = wire_for(method, path, anthropic=client.anthropic) if plain else None
         lists_models = method == "GET" and _MODELS.fullmatch(path)
         embeds = method == "POST" and _EMBEDDINGS.fullmatch(path)
         if isinstance(self._source, Served):

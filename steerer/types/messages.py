@@ -158,8 +158,8 @@ def split_system(messages: Sequence[Message]) -> tuple[str, list[Message]]:
     """All system text as one string, and the other messages as plain text, for text-only bots."""
     if any(map(has_media, messages)):
         raise InputError("this backend takes only text, but a message holds an image or a file")
-    turns = [{**m, "content": text_of(m)} for m in messages if m["role"] not in SYSTEM_ROLES]
-    return system_text(messages), turns
+    spoken = (m for m in messages if m["role"] not in SYSTEM_ROLES)
+    return system_text(messages), [{**m, "content": text_of(m)} for m in spoken]
 
 
 def as_text(system: str, turns: Sequence[Message]) -> str:

@@ -57,16 +57,33 @@ def servers(tmp_path_factory):
         '{{ if and (eq .Role "user") (eq (len (slice $.Messages $i)) 1) }}<|im_start|>assistant\n'
         "{{ end }}{{ end }}"
     )
-    (folder / "Modelfile").write_text(f'FROM model\nTEMPLATE """{template}"""\nSYSTEM {PERSONA}\n')
+    lines = [
+        "FROM model",
+        f'TEMPLATE """{template}"""',
+        f"SYSTEM {PERSONA}",
+        "PARAMETER num_thread 1",
+    ]
+    (folder / "Modelfile").write_text("\n".join(lines))
     env = os.environ | {"OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
     env |= {"OLLAMA_MODELS": str(folder / "store"), "HOME": str(folder)}
     with running([OLLAMA, "serve"], port, env) as ollama:
-        subprocess.run([OLLAMA, "create", "pirate", "-q", "q8_0"], cwd=folder, env=env, check=True)
-        subprocess.run([OLLAMA, "cp", "pirate", "pirate:360m"], env=env, check=True)
+        for step in (["create", "pirate", "-q", "q8_0"], ["cp", "pirate", "pirate:360m"]):
+            subprocess.run([OLLAMA, *step], cwd=folder, env=env, check=True, capture_output=True)
         manifest = next(folder.glob("store/manifests/**/pirate/latest")).read_text()
         blobs = [path for path in folder.glob("store/blobs/*") if path.name[7:] in manifest]
         gguf = max(blobs, key=lambda path: path.stat().st_size)
-        command = [LLAMA, "--offline", "-m", gguf, "--host", "127.0.0.1", "--port", str(other)]
+        command = [
+            LLAMA,
+            "--offline",
+            "-t",
+            "1",
+            "-m",
+            gguf,
+            "--host",
+            "127.0.0.1",
+            "--port",
+            str(other),
+        ]
         with running(command, other) as llama:
             yield {"ollama": ollama, "llama-server": llama}
 

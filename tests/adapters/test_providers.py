@@ -8,6 +8,7 @@ from mock_api import chunk
 from scripted import Recorder
 
 from steerer import BackendError, Steerer
+from steerer.judges.classifier import BUNDLED, TrainedJudge
 
 
 def both_ways(bot):
@@ -150,3 +151,10 @@ def test_a_tagged_reply_is_still_markdown(text, gap):
     bot, tagged = Steerer(Letters(text), emotion="joy", tag=True), f"<chatbot | joy>{gap}{text}"
     assert {call().text for call in both_ways(bot)} == {tagged if gap else text}
     assert bot.turn.tag.stripped(bot.chat("Hi").text, "joy") == text
+
+
+def test_telemetry_is_off_even_if_onnxruntime_was_imported_first(monkeypatch):
+    calls = []
+    monkeypatch.setattr("onnxruntime.disable_telemetry_events", lambda: calls.append(1))
+    TrainedJudge(BUNDLED)
+    assert calls

@@ -32,7 +32,7 @@ def test_a_system_message_is_added_only_where_that_is_safe(model, system, roles,
     CHAT.call(client, False, CHAT.request(system=system), model=model)
     messages = upstream.seen[0].body["messages"]
     assert [message["role"] for message in messages] == roles
-    assert "Let joy show" in messages[0]["content"]
+    assert "your own joy" in messages[0]["content"]
 
 
 def test_a_client_whose_format_is_another_is_refused_at_once():
@@ -62,6 +62,7 @@ def test_azures_paths_are_steered_and_a_held_key_goes_as_it_wants(start, upstrea
     assert seen.target == "/openai/deployments/m/chat/completions?api-version=2026-01-01"
     assert (seen.headers["api-key"], seen.headers.get("authorization")) == ("held", None)
     assert "joy" in CHAT.system(seen.body)
+    assert httpx2.post(f"{root}/files;/responses", json={}).status_code == 403
 
 
 @pytest.mark.parametrize(
@@ -110,15 +111,15 @@ def test_cookies_never_go_upstream(proxy, upstream, http):
 def test_large_bodies_past_their_total_are_told_to_wait(start, upstream, http):
     root, held = start(max_body_mb=4, tact=False), threading.Event()
     url, large = f"{root}/v1{CHAT.path}", CHAT.request("x" * 4_000_000)
-    upstream.scripts = [whole(CHAT.whole("Yes")) for _ in range(4)]
+    upstream.scripts = [whole(CHAT.whole("Yes")) for _ in range(2)]
     for script in upstream.scripts:
         script.head_after = held
     posts = [
-        threading.Thread(target=http.post, args=(url,), kwargs={"json": large}) for _ in "1234"
+        threading.Thread(target=http.post, args=(url,), kwargs={"json": large}) for _ in range(2)
     ]
     for post in posts:
         post.start()
-    until(lambda: len(upstream.seen) == 4)
+    until(lambda: len(upstream.seen) == 2)
     assert http.post(url, json=large).status_code == 503
     assert http.post(url, json=CHAT.request()).status_code == 200
     held.set()

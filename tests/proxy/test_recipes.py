@@ -51,4 +51,4 @@ def test_a_framework_is_steered_in_sync_and_async_calls(name, run, upstream, mon
     monkeypatch.setenv("OPENAI_API_KEY", "sk-test")
     run(f"with_{name}.py")
     assert capsys.readouterr().out.splitlines()[-2:] == ["".join(WORDS)] * 2
-    assert [b"Let joy show" in seen.raw for seen in upstream.seen] == [True, True]
+    assert [b"your own joy" in seen.raw for seen in upstream.seen] == [True, True]
