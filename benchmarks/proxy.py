@@ -120,7 +120,8 @@ async def slow_streams(port):
     async def one(number):
         text = "".join(f"s{number}w{n} " for n in range(20))
         caller = await Caller.open(port)
-        messages = [{"role": "user", "content": text}]
+        # With a system message to take the prompt, the upstream echoes the user's words alone.
+        messages = [{"role": "system", "content": "Echo."}, {"role": "user", "content": text}]
         body = await caller.ask(encode(messages=messages, stream=True, crowd=CROWD))
         caller.transport.close()
         chunks = (json.loads(line[6:]) for line in body.splitlines() if line.startswith(b"data: {"))

@@ -62,14 +62,14 @@ def test_behind_the_proxy(wire, bundled):
     upstream = Upstream()
     try:
         with serving(Proxy(upstream.url, emotion="joy", policy="generator")) as root:
-            wire.call(wire.client(root), False, wire.request(MESSAGES[0]))
+            wire.call(wire.client(root), False, wire.request(MESSAGES[0], "Be brief."))
     finally:
         upstream.close()
     body = upstream.seen[0].body
     assert "roses" not in wire.system(body)
     if wire is CHAT:
         assert body["messages"][-1]["content"].endswith(bundled.chat(MESSAGES[0]).prompt[-30:])
-    assert wire.system(body)
+    assert wire.system(body).removeprefix("Be brief.")
 
 
 def test_in_a_rasa_action(bundled):

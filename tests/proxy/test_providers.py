@@ -85,7 +85,7 @@ def test_an_approval_request_is_not_asked_for_again(start, upstream):
     assert len(upstream.seen) == 1
 
 
-@pytest.mark.parametrize("guard", [{"safety": never}, {"attempts": 2}], ids=str)
+@pytest.mark.parametrize("guard", [{"safety": never}, {"attempts": 2}], ids=["safety", "attempts"])
 @pytest.mark.parametrize(
     ("api", "sign"), [(MESSAGES, {"type": "ping"}), (CHAT, chunk({"reasoning": "Hm"}))], ids=repr
 )
