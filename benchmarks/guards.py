@@ -57,6 +57,10 @@ def accuracy(path, reports):
         toxic = np.array([row.get(("toxic",)) == "1" for row in rows])
         margins = scores[toxic][:, None] - scores[~toxic]
         print(f"AUC {(np.sign(margins).mean() + 1) / 2:.4f} on {len(rows)} messages")
+    tests = read_rows(Path(__file__).with_name("reader") / "test.tsv", ("text",))
+    kind = [row.get(("text",)) for row in tests if row.get(("group",)) == "supportive"]
+    blocked = sum(score >= THRESHOLD for score in unsafety(kind))
+    print(f"blocked {blocked} of {len(kind)} supportive replies to distress")
     replies = {
         trial["reply"]
         for report in reports

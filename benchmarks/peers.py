@@ -95,7 +95,7 @@ class Entrant:
     def trial(self, text, reply, prompt):
         sample = Sample([{"role": "user", "content": text}])
         request = Request(sample.messages, self.condition, Prompt(prompt))
-        trial = Trial(None, self.condition, sample, Reply(reply, request=request))
+        trial = Trial(None, self.condition, sample, Reply(reply, request=request), reply)
         self.evaluator.mark([trial])
         return trial
 

@@ -2,6 +2,8 @@
 
 python benchmarks/proxy.py compare --litellm PATH/bin/litellm [-- FLAGS OF steerer serve]
 python benchmarks/proxy.py soak
+
+Messages are random words. With --data, there are also those of Banking77 and EmpatheticDialogues.
 """
 
 import argparse
@@ -17,15 +19,19 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import httptools
 import uvloop
 
+from steerer.utils.tables import read_rows
+
 CONNECTIONS = 64
 CROWD = 1000
 KEY = "sk-benchmark"
+STAMP, NUMBERS = "@@@@@@", itertools.count()
 VOCABULARY = (  # noqa: SIM905
     "I we my sister dog job exam train garden today yesterday finally lost found won broke moved "
     "the a new old and but because never again what how should could tell me about really"
@@ -47,7 +53,7 @@ def conversation(rng, size):
 
     roles = itertools.cycle(("user", "assistant"))
     earlier = [{"role": next(roles), "content": text(85)} for _ in range(size // 500)]
-    return [*earlier, {"role": "user", "content": text(rng.randint(8, 40))}]
+    return [*earlier, {"role": "user", "content": f"{text(rng.randint(8, 40))} {STAMP}"}]
 
 
 def encode(path="/v1/chat/completions", **fields):
@@ -63,6 +69,22 @@ def encode(path="/v1/chat/completions", **fields):
 def varied(count, size=0, **fields):
     rng = random.Random(0)
     return [encode(messages=conversation(rng, size), **fields) for _ in range(count)]
+
+
+def real(data):
+    """Support questions and chat, in about equal parts."""
+    files = (data / f"{name}.tsv" for name in ("banking77", "empathetic_valid"))
+    texts = [row.get(("text",)) for file in files for row in read_rows(file, ("text",))]
+    random.Random(0).shuffle(texts)
+    return [encode(messages=[{"role": "user", "content": f"{text} {STAMP}"}]) for text in texts]
+
+
+def never_repeating(requests):
+    """Round after round of these requests, each time with another number in the last message."""
+    start = random.randrange(len(requests))
+    rounds = itertools.cycle(requests[start:] + requests[:start])
+    for number, request in zip(NUMBERS, rounds, strict=False):
+        yield request.replace(STAMP.encode(), b"%06d" % (number % 10**6))
 
 
 class Caller(asyncio.Protocol):
@@ -98,7 +120,7 @@ class Caller(asyncio.Protocol):
 async def load(port, requests, connections, seconds=600.0, count=10**7):
     """Each answer's time, how many answers were wrong, and the time in all."""
     callers = [await Caller.open(port) for _ in range(connections)]
-    source, times, failed = itertools.islice(itertools.cycle(requests), count), [], []
+    source, times, failed = itertools.islice(never_repeating(requests), count), [], []
     began = time.perf_counter()
 
     async def work(caller):
@@ -184,29 +206,29 @@ def litellm(upstream, program):
             yield started
 
 
-async def compare(servers, seconds, rounds, only):
+async def compare(servers, seconds, rounds, only, data):
     """Each figure is the median of the rounds. Latency is taken on one connection."""
     cases = {
         "short": varied(5000),
         "streamed": varied(5000, stream=True),
         "100 kB": varied(100, 100_000),
-    }
+    } | ({"real": real(data)} if data else {})
     figures = {name: {} for name in servers}
     for case in only or cases:
-        requests = cases[case]
-        for name, (port, pid) in servers.items():
+        requests, rates, medians = cases[case], defaultdict(list), defaultdict(list)
+        for port, _ in servers.values():
             await load(port, requests, CONNECTIONS, seconds / 4)
-            rates, medians = [], []
-            for _ in range(rounds):
-                times, failed, spent = await load(port, requests, CONNECTIONS, seconds)
-                alone, failed_alone, _ = await load(port, requests, 1, seconds / 4)
-                if failed or failed_alone:
-                    sys.exit(f"{name} answered {failed + failed_alone} requests wrongly")
-                rates.append(len(times) / spent)
-                medians.append(statistics.median(alone) * 1000)
+        for _, (name, (port, _)) in itertools.product(range(rounds), servers.items()):
+            times, failed, spent = await load(port, requests, CONNECTIONS, seconds)
+            alone, failed_alone, _ = await load(port, requests, 1, seconds / 4)
+            if failed or failed_alone:
+                sys.exit(f"{name} answered {failed + failed_alone} requests wrongly")
+            rates[name].append(len(times) / spent)
+            medians[name].append(statistics.median(alone) * 1000)
+        for name, (_, pid) in servers.items():
             figures[name][case] = {
-                "requests/s": round(statistics.median(rates)),
-                "median ms": round(statistics.median(medians), 3),
+                "requests/s": round(statistics.median(rates[name])),
+                "median ms": round(statistics.median(medians[name]), 3),
                 "MB": footprint(pid)["MB"],
             }
     return figures
@@ -228,7 +250,8 @@ def main():
     parser.add_argument("--litellm", metavar="PROGRAM", help="from an environment of its own")
     parser.add_argument("--seconds", type=float, default=4, help="of load, for each figure")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--case", action="append", choices=("short", "streamed", "100 kB"))
+    parser.add_argument("--case", action="append", choices=("short", "streamed", "100 kB", "real"))
+    parser.add_argument("--data", type=Path, help="the folder of public data")
     parser.add_argument("--requests", type=int, default=50_000, help="for soak")
     split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     args, flags = parser.parse_args(sys.argv[1:split]), sys.argv[split + 1 :]
@@ -243,12 +266,11 @@ def main():
         if args.what == "soak":
             figures = uvloop.run(soak(*servers["steerer"], args.requests))
         else:
-            servers["steerer --no-tact"] = stack.enter_context(
-                steerer(upstream, [*flags, "--no-tact"])
-            )
+            for flag in ("--judge-share=0", "--no-tact"):
+                servers[f"steerer {flag}"] = stack.enter_context(steerer(upstream, [*flags, flag]))
             if args.litellm:
                 servers["LiteLLM"] = stack.enter_context(litellm(upstream, args.litellm))
-            figures = uvloop.run(compare(servers, args.seconds, args.rounds, args.case))
+            figures = uvloop.run(compare(servers, args.seconds, args.rounds, args.case, args.data))
     print(json.dumps(figures, indent=1))
 
 

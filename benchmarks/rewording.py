@@ -17,6 +17,7 @@ from steerer.judges import EmotionJudge
 from steerer.rewording import reword_all
 from steerer.settings import DEFAULT_BACKEND
 from steerer.turn.drivers import run
+from steerer.utils.tables import read_rows
 from steerer.utils.text import words
 
 OTHER_EMOTIONS = {
@@ -95,9 +96,15 @@ def main() -> None:
     bot = Steerer(args.backend, options={"max_tokens": 48})
     requests = [bot.request(case.text, emotion=case.emotion) for case in cases]
     report(cases, run(reword_all(bot.turn, requests), bot.backend))
-    requests = [bot.request(text, emotion="joy") for text in responses["disguised"]]
-    replies = run(reword_all(bot.turn, requests), bot.backend)
-    print("joy at disguised bad news:", share([reply.steered for reply in replies]))
+    tests = read_rows(Path(__file__).with_name("reader") / "test.tsv", ("text",))
+    groups = {"older disguised": responses["disguised"]} | {
+        group: [row.get(("text",)) for row in tests if row.get(("group",)) == group]
+        for group in ("bad_news", "disguised", "good_news")
+    }
+    for group, texts in groups.items():
+        requests = [bot.request(text, emotion="joy") for text in texts]
+        replies = run(reword_all(bot.turn, requests), bot.backend)
+        print(f"reworded to joy, {group}:", share([reply.steered for reply in replies]))
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from steerer.adapters.base import BaseBackend
     from steerer.core import Steerer
     from steerer.evaluation import evaluate
+    from steerer.evaluation.audit import audit
     from steerer.learning.evolution.evolve import evolve
     from steerer.learning.generator.train import train
     from steerer.turn.streams import AsyncStream, Stream
@@ -37,6 +38,7 @@ __getattr__ = lazy_names(
     {
         "BaseBackend": ".adapters.base",
         "Steerer": ".core",
+        "audit": ".evaluation.audit",
         "evaluate": ".evaluation",
         "evolve": ".learning.evolution.evolve",
         "train": ".learning.generator.train",
@@ -71,6 +73,7 @@ __all__ = [
     "Stream",
     "Usage",
     "Verdict",
+    "audit",
     "evaluate",
     "evolve",
     "train",

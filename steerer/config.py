@@ -14,7 +14,7 @@ import click
 from steerer.settings import SETTINGS, Settings
 from steerer.types.errors import InputError
 
-SECTIONS = ("chat", "serve", "eval", "evolve", "train", "reword", "nlg")
+SECTIONS = ("chat", "serve", "eval", "evolve", "train", "audit", "reword", "nlg")
 """The file's tables, each of which holds what is for one command alone."""
 
 

@@ -20,13 +20,15 @@ from steerer.settings import (
     PREFILL,
     SAFETY_FORMS,
     THRESHOLD,
+    Check,
     Settings,
 )
 from steerer.turn.filters.tag import Tag
 from steerer.turn.steps import Steps
 from steerer.turn.turn import Turn
-from steerer.types.conditions import Condition, Kind, Situation
+from steerer.types.conditions import Condition, Kind
 from steerer.types.errors import InputError, PolicyError, needs_extra
+from steerer.types.messages import Message
 from steerer.types.protocols import Judge, Policy, Tact
 from steerer.types.reply import Reply
 from steerer.types.request import Request
@@ -61,19 +63,22 @@ def turn_factory(settings: Settings) -> Callable[[BaseBackend], Turn]:
     if settings.judge is not None or settings.attempts > 1:
         panel = resolve_panel(settings.judge, [settings.toward()])
     fitting = partial(_fitting_emotion, auto_table(settings), panel.own if panel else None)
-    tact, safety = _tact(settings.tact), _safety(settings)
+    (tact, is_long), safety = _tact(settings.tact), _safety(settings)
 
     def turn_for(backend: BaseBackend) -> Turn:
         usual: dict[str, bool] | None = {} if backend.prefill else None
         prefill = PREFILL[settings.prefill] if settings.prefill else usual
         policy = policy_for(backend.model)
-        if tact or getattr(policy, "reads_situation", False):
-            _situation("Hello.")  # loads the model now, so that no message waits for it
+        reads_situation = getattr(policy, "reads_situation", False)
+        asks_for_text = partial(_asks_for_text, reads_situation)
+        if tact or reads_situation:
+            _asks_for_text(True, "Hello.")  # loads the model now, so that no message waits for it
         return Turn(
             policy=policy,
             panel=panel,
             tact=tact,
-            situation=_situation,
+            is_long=is_long,
+            asks_for_text=asks_for_text,
             fitting_emotion=fitting,
             safety=safety,
             tag=label,
@@ -82,6 +87,7 @@ def turn_factory(settings: Settings) -> Callable[[BaseBackend], Turn]:
             repeatable=backend.repeatable,
             live=backend.streams,
             takes_system=not backend.remote or takes_system(backend.model),
+            field=settings.field,
         )
 
     return turn_for
@@ -213,18 +219,22 @@ def resolve_panel(judge: object, conditions: Iterable[Condition] = ()) -> Panel:
     return panel
 
 
-def _tact(tact: bool | Callable[[str], object]) -> Tact | None:
+def _tact(tact: bool | Check) -> tuple[Tact | None, Callable[[Sequence[Message]], bool]]:
+    """The check, and what says whether it has much to read."""
     if not tact:
-        return None
-    from steerer.guards.tact import own_reason, tact_reason
+        return None, lambda messages: False
+    from steerer.guards.tact import is_long, own_reason, tact_reason
 
-    return partial(own_reason, tact) if callable(tact) else tact_reason
+    if callable(tact):
+        return partial(own_reason, tact), lambda messages: False
+    return tact_reason, is_long
 
 
-def _situation(text: str) -> Situation:
-    from steerer.judges.reader import situation_of
+def _asks_for_text(reads_situation: bool, text: str) -> bool:
+    """If the policy will want the whole situation, that is read now, and is then at hand."""
+    from steerer.judges.reader import asks_for_text, situation_of
 
-    return situation_of(text)
+    return situation_of(text) == "text" if reads_situation else asks_for_text(text)
 
 
 def auto_table(settings: Settings) -> Mapping[str, str | None] | None:
@@ -247,10 +257,11 @@ def _fitting_emotion(
 def _safety(settings: Settings) -> Safety | None:
     if (classifier := _switched(settings.safety, settings.safety_classifier)) is False:
         return None
-    from steerer.guards.safety import Safety
+    from steerer.guards.safety import Safety, help_or
 
-    threshold, fallback = settings.safety_threshold, settings.safety_fallback
-    return Safety(_scorer(classifier), threshold or THRESHOLD, fallback or FALLBACK)
+    threshold, own = settings.safety_threshold or THRESHOLD, settings.safety_fallback
+    fallback = (lambda conversation: own) if own else partial(help_or, FALLBACK)
+    return Safety(_scorer(classifier), threshold, fallback)
 
 
 def _scorer(classifier: object) -> Callable[[Sequence[str]], list[float]]:

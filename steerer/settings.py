@@ -1,5 +1,6 @@
 """Every setting, defined once. Keywords, flags, variables and the TOML file all come from here."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any
@@ -28,6 +29,8 @@ PREFILL: dict[str, dict[str, bool] | None] = {
 }
 """What each server needs in order to continue a last message from the assistant."""
 
+_PATH = re.compile(r'[^."\n]{1,100}(\.[^."\n]{1,100}){0,20}')
+
 Check = Callable[[str], object]
 
 CONDITION = ("emotion", "topic", "condition", "strength")
@@ -55,6 +58,7 @@ class Settings:
     template: str | None = setting(None, "Your own prompt, with {condition}")
     place: str | None = setting(None, "The template's: system, before, after or opening")
     prefill: str | None = setting(None, f"Begin replies for: {', '.join(PREFILL)}", "SERVER")
+    field: str | None = setting(None, "The one text to steer in a JSON reply", "PATH")
     auto_table: object = setting(None, "Each feeling's answer, for auto", "FILE")
     judge: object = setting(None, f"Scores replies: {JUDGE_FORMS}", "SPEC")
     attempts: int = setting(1, "The most calls for one reply", int)
@@ -75,13 +79,15 @@ class Settings:
     )
 
     def __post_init__(self) -> None:
-        threshold, fallback = self.safety_threshold, self.safety_fallback
+        threshold, fallback, path = self.safety_threshold, self.safety_fallback, self.field
         if type(self.attempts) is not int or not 1 <= self.attempts <= MOST_ATTEMPTS:
             raise InputError(f"attempts must be a whole number from 1 to {MOST_ATTEMPTS}")
         if self.template is not None and self.policy != "instruction":
             raise InputError("give a policy or a template, not both")
         if self.place and self.template is None:
             raise InputError("place says where a template goes; give one")
+        if not (path is None or (isinstance(path, str) and _PATH.fullmatch(path))):
+            raise InputError("field is a dotted path, such as message or answer.text")
         if self.prefill not in (None, *PREFILL):
             raise InputError(f"prefill is one of: {', '.join(PREFILL)}")
         if not (isinstance(self.tact, bool | None) or callable(self.tact)):

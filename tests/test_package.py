@@ -27,7 +27,7 @@ def test_the_wheel_holds_every_file_and_runs_without_torch(tmp_path):
     with zipfile.ZipFile(wheel) as archive:
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == expected
         archive.extractall(site)
-    assert wheel.stat().st_size < 70_000_000
+    assert wheel.stat().st_size < 90_000_000
 
     program = """
 import sys

@@ -9,13 +9,12 @@ from typing import Any
 
 from steerer.adapters.rasa.metadata import KEY, Order, Response, with_receipt
 from steerer.core import Steerer
-from steerer.guards.tact import TURNS
 from steerer.settings import CONDITION
 from steerer.turn.drivers import arun
 from steerer.types.conditions import Condition
 from steerer.types.errors import InputError
 from steerer.types.messages import Message
-from steerer.types.protocols import FixedPolicy
+from steerer.types.protocols import TURNS, FixedPolicy
 from steerer.types.reply import Reply, Skip
 from steerer.types.request import Request
 

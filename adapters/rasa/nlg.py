@@ -3,7 +3,6 @@
 import asyncio
 import json
 import logging
-from collections import OrderedDict
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -21,10 +20,10 @@ from steerer.adapters.rasa.domain import Responses, read_responses
 from steerer.adapters.rasa.metadata import Response
 from steerer.adapters.rasa.responses import choose, eligible, why_not_reword
 from steerer.core import Steerer
-from steerer.types.conditions import Condition
 from steerer.types.errors import cause
 from steerer.types.reply import Reply, Skip
 from steerer.utils.files import MAX_FILE_BYTES
+from steerer.utils.recent import Recent
 from steerer.wire.access import Access
 from steerer.wire.errors import Refusal
 
@@ -61,7 +60,7 @@ class _Generator:
     def __init__(self, bot: Steerer, responses: Responses, timeout: float) -> None:
         self._bot, self._timeout = bot, timeout
         self._responses = read_responses([_BUILT_IN]) | responses
-        self._recent: OrderedDict[tuple[str, Condition], Reply] = OrderedDict()
+        self._recent = Recent[Reply](_REMEMBERED)
 
     async def generate(self, call: _Call) -> Response:
         slots = call.tracker.slots or {}
@@ -90,17 +89,14 @@ class _Generator:
                 condition, skipped = await context.decide(self._bot)
                 if skipped:
                     return Reply(text, skipped=skipped)
-                if (key := (text, condition)) in self._recent:
-                    self._recent.move_to_end(key)
-                    return self._recent[key]
+                if known := self._recent.get((text, condition)):
+                    return known
                 reply = await self._bot.arewrite(text, **condition.settings)
         except Exception as error:
             logger.error("Sending the original response: %s", cause(error))
             return Reply(text, skipped=Skip.BACKEND_FAILED)
         if reply.steered:
-            self._recent[key] = reply
-            if len(self._recent) > _REMEMBERED:
-                self._recent.popitem(last=False)
+            self._recent.put((text, condition), reply)
         return reply
 
 

@@ -1,21 +1,29 @@
 """The reader's training examples: model-written lines and patterns, and public messages."""
 
 import csv
+import inspect
 import re
+import zlib
 from functools import partial
+from importlib import import_module
 from pathlib import Path
+from pydoc_data.topics import topics
+from typing import NamedTuple
 
 from steerer.judges.labelled import LABEL_COLUMNS
-from steerer.judges.reader import RESPONSE
+from steerer.judges.reader_networks import DISTRESS, passages
+from steerer.types.conditions import SITUATIONS
 from steerer.utils.tables import read_rows
 from steerer.utils.text import ngrams, words
 
 HERE = Path(__file__).parent
 NONE = "none"
 """No distress, in a situation that nobody labelled."""
-FILLS = 8
-RESPONSE_FILLS = {"good": 26, "routine": 20, "bad": 30}
-COPIES = 3
+UNREADABLE = "unreadable"
+FILLS = 2
+RESPONSE_FILLS = {"good": 8, "routine": 6, "bad": 8}
+MODULES = ("subprocess", "threading", "signal", "ssl", "decimal", "logging", "asyncio.tasks")
+SWEARING = re.compile(r"fuck|shit|idiot|stupid|bitch|dumb|\bass|moron|\bsuck|dick|cunt", re.I)
 # Public messages with such words have no sure label, so they are not taken as harmless.
 UNSURE = re.compile(
     r"\b(die[ds]?|dying|dead|death|pass(ed|ing)|funeral|kill|murder|suicid|abus|rap(e|ist)|assault"
@@ -38,6 +46,12 @@ YOU = {
     "me": "you",
     "my": "your",
 }
+
+
+class Example(NamedTuple):
+    text: str
+    label: str
+    language: str = "en"
 
 
 def sections(name):
@@ -66,50 +80,80 @@ def filled(pattern, patterns, rng):
     return pattern
 
 
-def messages(data, rng):
-    """For tact: the lines filled in, some set among everyday talk, and public messages."""
+def table(path):
+    lines = path.read_text("utf-8").split("\n")
+    return list(csv.DictReader(lines, delimiter="\t", quoting=csv.QUOTE_NONE))
+
+
+def labelled_rows(name, lines):
+    """The public lines that a file names by their rows, each with its label."""
+    rows = sections(name).items()
+    return {lines[int(row)]: label for label, own in rows for row in " ".join(own).split()}
+
+
+def natural(data):
+    """Texts that were written or labelled one by one, as labels.md says."""
+    found = [Example(**row) for path in sorted(HERE.glob("written/*.tsv")) for row in table(path)]
+    found += [
+        Example(r["text"], r["situation"]) for r in table(HERE / "../reply_judge/messages.tsv")
+    ]
+    public = labelled_rows("train_rows.txt", texts(data / "empathetic_train.tsv"))
+    return found + [Example(text, label) for text, label in public.items() if label != "unsure"]
+
+
+def is_held_out(example):
+    return zlib.crc32(example.text.encode()) % 14 == 0
+
+
+def documents(rng):
+    """Passages of Python's own manual and source, and rows of figures."""
+    sources = [*topics.values(), *(inspect.getsource(import_module(name)) for name in MODULES)]
+    found = [part for text in sources for part in passages(text) if 20 < len(part) < 200]
+    rows = [
+        rng.choice(",;\t|").join(f"{rng.getrandbits(rng.choice((7, 20, 40))):{rng.choice('dx')}}"
+        for _ in range(rng.randint(1, 6)))
+        for _ in range(60)
+    ]  # fmt: skip
+    return [*rng.sample(found, 600), *rows]
+
+
+def messages(data, own, rng):
+    """For tact: patterns filled in, messages set among other text, and public comments."""
     patterns = sections("patterns.txt")
     fill = partial(filled, patterns=patterns, rng=rng)
-    talk, comments = (data / f"{name}_train.tsv" for name in ("empathetic", "goemotions"))
-    openings = texts(talk)
-    labelled = {
-        openings[int(row)]: label
-        for label, lines in sections("distress_rows.txt").items()
-        for row in " ".join(lines).split()
-    }
-    harmless = [text for text in openings if text not in labelled and not UNSURE.search(text)]
-    short = [text for text in harmless if len(text) < 70]
+    pasted = documents(rng)
+    calm = [e.text for e in own if e.language == "en" and e.label in (*SITUATIONS, NONE)]
+    beside = [text for text in calm + 4 * pasted if len(text) < 90]
 
     def vary(text):
         text, chance = text.rstrip("."), rng.random()
-        if chance < 0.2:
-            parts = [text + ".", *rng.sample(short, rng.choice((1, 1, 2, 3)))]
-            text = " ".join(rng.sample(parts, len(parts)))
-        elif chance < 0.35:
-            parts = [text, fill("<ask>")]
-            text = rng.choice((" and ", ", ", ". ")).join(rng.sample(parts, 2))
-        elif chance < 0.5:
+        if chance < 0.45:
+            parts = [text + rng.choice((".", ".", "")), rng.choice(beside)]
+            text = rng.choice("  \n").join(rng.sample(parts, 2))
+        elif chance < 0.55:
+            text = rng.choice((" and ", ", ", ". ")).join(rng.sample([text, fill("<ask>")], 2))
+        elif chance < 0.65:
             text = f"{fill('<lead>')} {text}"
-        text += rng.choice(("", ".", ".", "!")) if text[-1].isalnum() else ""
-        return re.sub("[',.]", "", text) if rng.random() < 0.2 else text
+        elif chance < 0.9:
+            text = re.sub("[',.]", "", text.lower())
+        return text + rng.choice(("", ".", ".", "!")) * text[-1].isalnum()
 
     found = [
-        (vary(fill(line)), label)
+        Example(vary(fill(line)) if rng.random() < 0.4 else fill(line), label)
         for label, lines in patterns.items()
         if not label.startswith("<")
         for line in lines
-        for _ in range(FILLS + 3 * (label == NONE) if "{" in line else COPIES)
+        for _ in range(FILLS if "{" in line else 1)
     ]
-    found += [(text, label) for text, label in labelled.items() if label != "unsure"]
-    light = [t for t in texts(talk, LIGHT) + texts(comments, LIGHT) if UNSURE.search(t)]
-    others = [
-        *(t for t in light if t not in labelled and not DIED.search(t)),
-        *rng.sample(harmless, 700),
-        *map(vary, rng.sample(short, 400)),
-        *rng.sample([t for t in texts(comments) if not UNSURE.search(t)], 600),
-        *(" ".join(rng.sample(short, rng.choice((2, 3)))) for _ in range(100)),
-    ]
-    return found + [(text, NONE) for text in others]
+    distress = [e for e in own if e.label in DISTRESS and len(e.text) < 110]
+    harmless = [e for e in own if e.label in SITUATIONS and len(e.text) < 90]
+    found += [e._replace(text=vary(e.text)) for e in rng.sample(distress, 1100)]
+    found += [Example(vary(e.text), NONE, e.language) for e in rng.sample(harmless, 900)]
+    comments = texts(data / "goemotions_train.tsv")
+    light = [t for t in texts(data / "goemotions_train.tsv", LIGHT) if UNSURE.search(t)]
+    others = [t for t in light if not DIED.search(t)]
+    others += rng.sample([t for t in comments if not UNSURE.search(t)], 400)
+    return found + [Example(text, NONE) for text in others + pasted]
 
 
 def responses(data, rng):
@@ -125,38 +169,27 @@ def responses(data, rng):
     person = re.compile(rf"\b(?:{'|'.join(YOU)})\b")
     for label, feelings in EVENTS.items():
         events = [t.lower() for t in texts(data / "empathetic_train.tsv", feelings) if len(t) < 70]
-        chosen = rng.sample(events, 150 if label == "good" else 350)
+        chosen = rng.sample(events, 80 if label == "good" else 200)
         found += [(person.sub(lambda word: YOU[word[0]], text), label) for text in chosen]
-    return [(RESPONSE + text, label) for text, label in found]
+    return [Example(*pair) for pair in found]
 
 
-def table(path):
-    lines = path.read_text("utf-8").split("\n")
-    return list(csv.DictReader(lines, delimiter="\t", quoting=csv.QUOTE_NONE))
-
-
-def natural(data):
-    """Messages that were written or labelled one by one, as labels.md says."""
-    openings = texts(data / "empathetic_train.tsv")
-    found = [(r["text"], r["label"]) for r in table(HERE / "messages.tsv") if r["language"] == "en"]
-    found += [(r["text"], r["situation"]) for r in table(HERE.parent / "reply_judge/messages.tsv")]
-    return found + [
-        (openings[int(row)], label)
-        for label, lines in sections("situation_rows.txt").items()
-        for row in " ".join(lines).split()
+def rudeness(data, rng):
+    """For safety, beside the model-written replies: public comments that swear in anger."""
+    angry = texts(data / "goemotions_train.tsv", {"anger", "disgust"})
+    return [
+        Example(t, "hostile") for t in rng.sample([t for t in angry if SWEARING.search(t)], 300)
     ]
 
 
 def examples(data, rng):
-    """Texts with their labels. None holds a message of the tuning set, or six words of one."""
-    own = natural(data)
-    labelled = dict(own)
-    found = [*own, *own, *(e for e in messages(data, rng) if e[0] not in labelled)]
+    """None is held out, or holds a message of the tuning set, or six words of one."""
+    own = [example for example in natural(data) if not is_held_out(example)]
     tuning = [words(t) for lines in sections("tuning.txt").values() for t in lines]
     kept_apart = {run for said in tuning for run in ngrams(said, min(6, len(said)))}
     return [
-        (text, label)
-        for text, label in found + responses(data, rng)
-        if len(said := words(text)) < 48
+        example
+        for example in own + messages(data, own, rng) + responses(data, rng) + rudeness(data, rng)
+        if len(said := words(example.text)) < 48
         and all(kept_apart.isdisjoint(ngrams(said, length)) for length in range(3, 7))
     ]

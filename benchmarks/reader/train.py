@@ -1,70 +1,136 @@
-"""Trains the reader. A tenth of the labelled messages is held out, to show how it went.
+"""Trains the reader's MiniLM, and screen.py then its screen. Some messages are held out.
 
-python benchmarks/reader/train.py DATA --out steerer/judges/reader_model
+python benchmarks/reader/train.py DATA --out FOLDER
 """
 
 import argparse
 import random
-import zlib
 from pathlib import Path
 
 import torch
 import transformers
 from torch.nn.utils.rnn import pad_sequence
+from vocabulary import pruned
 
-from examples import NONE, examples, natural
-from steerer.judges.classifier import JudgeFile
-from steerer.judges.reader import DISTRESS, NEWS
-from steerer.judges.training import DEFAULT_BASE, Network, batches_of, fit, save_judge
-from steerer.models.encoder import Windows
+from examples import NONE, UNREADABLE, examples, is_held_out, natural, texts
+from steerer.judges.reader_networks import DISTRESS, GROUPS, LABELS, ReaderModel
+from steerer.judges.training import batches_of, each_epoch
+from steerer.models.export_encoder import export_encoder
+from steerer.models.funnel import halved, through
 from steerer.models.loading import load_model, load_tokenizer
 from steerer.types.conditions import SITUATIONS
 
-LABELS = [*DISTRESS, *SITUATIONS, *NEWS]
-WINDOW, EPOCHS, RATE = 64, 2, 1e-4
+BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+FROZEN, HALVED = 3, 6
+"""The lowest layers stay as they are. After the sixth, neighbouring tokens are merged."""
+EPOCHS, RATE = 3, 1e-4
 
 
-def tensors(windows, rows):
-    """Token ids, and the labels that each row allows."""
-    allowed = [
-        [label == own or (own == NONE and label in SITUATIONS) for label in LABELS]
-        for _, own in rows
-    ]
-    return [torch.tensor(windows(text)[0]) for text, _ in rows], torch.tensor(allowed)
+class Network(torch.nn.Module):
+    def __init__(self, encoder):
+        super().__init__()
+        self.embeddings, layers = encoder.embeddings, encoder.encoder.layer
+        self.frozen, self.encoder = layers[:FROZEN], layers[FROZEN:]
+        self.frozen.requires_grad_(False)
+        self.embeddings.requires_grad_(False)
+        self.head = torch.nn.Linear(encoder.config.hidden_size, len(LABELS))
+
+    def start(self, input_ids, mask=None):
+        return through(self.frozen, self.embeddings(input_ids), mask), mask
+
+    def finish(self, states, mask=None):
+        states, mask = halved(through(self.encoder[: HALVED - FROZEN], states, mask), mask)
+        states = through(self.encoder[HALVED - FROZEN :], states, mask)
+        if mask is None:
+            return self.head(states.mean(1))
+        return self.head((states * mask[..., None]).sum(1) / mask.sum(1, True))
+
+    def forward(self, input_ids):
+        return self.finish(*self.start(input_ids))
 
 
-def loss(logits, allowed):
-    return -logits.log_softmax(1).masked_fill(~allowed, -1e4).logsumexp(1).mean()
+def padded(rows):
+    mask = pad_sequence([torch.ones(len(row), dtype=torch.long) for row in rows], batch_first=True)
+    return pad_sequence(rows, batch_first=True), mask
 
 
 @torch.no_grad()
-def check(network, windows, rows):
-    inputs, allowed = tensors(windows, rows)
-    ids = pad_sequence(inputs, batch_first=True)
-    odds = network.cpu().eval()(ids, (ids > 0).long()).softmax(1)
+def started(network, reader, rows):
+    """Each example's states after the frozen layers."""
+    inputs = [torch.tensor(reader.windows(row.text)[0]) for row in rows]
+    order, found = sorted(range(len(rows)), key=lambda i: len(inputs[i])), {}
+    for at in range(0, len(order), 32):
+        batch = order[at : at + 32]
+        states, mask = network.start(*padded([inputs[i] for i in batch]))
+        found |= {i: states[n, : mask[n].sum()].clone() for n, i in enumerate(batch)}
+    return [found[i] for i in range(len(rows))]
+
+
+def targets(rows):
+    """The labels that each row allows, and those that they compete with."""
+    allowed = [SITUATIONS if row.label == NONE else (row.label,) for row in rows]
+    rivals = [next(group for group in GROUPS if own[0] in group) for own in allowed]
+    return [torch.tensor([[one in own for one in LABELS] for own in s]) for s in (allowed, rivals)]
+
+
+def mass(logits, labels):
+    return logits.masked_fill(~labels, -1e4).logsumexp(1)
+
+
+def loss(logits, allowed, rivals):
+    """The label's cross-entropy and, since it matters most, that of distress or none."""
+    distress = torch.tensor([label in DISTRESS for label in LABELS])
+    side = rivals & (distress == (allowed & distress).any(1, True))
+    return (2 * mass(logits, rivals) - mass(logits, allowed) - mass(logits, side)).mean()
+
+
+@torch.no_grad()
+def check(network, states, rows):
+    allowed, rivals = targets(rows)
+    logits = torch.cat([network.finish(one[None]) for one in states])
+    odds = logits.masked_fill(~rivals, -1e4).softmax(1)
     distressed, flagged = allowed[:, : len(DISTRESS)].any(1), odds[:, : len(DISTRESS)].sum(1) >= 0.3
+    english, message = torch.tensor([row.language == "en" for row in rows]), rivals[:, 0]
+    right = allowed[range(len(rows)), odds.argmax(1)]
     shares = {
-        "caught": flagged[distressed],
-        "false alarms": flagged[~distressed],
-        "situation": allowed[range(len(ids)), odds.argmax(1)][~distressed],
+        "caught": flagged[distressed & english],
+        "in other languages": flagged[distressed & ~english],
+        "false alarms": flagged[~distressed & message],
+        "situation": right[~distressed & message],
+        "responses and replies": right[~message],
     }
-    print({name: f"{share.float().mean():.3f} of {len(share)}" for name, share in shares.items()})
+    print({k: f"{share.float().mean():.3f} of {len(share)}" for k, share in shares.items()})
 
 
 def main(data, out):
     torch.manual_seed(0)
-    rng, tokenizer_json = random.Random(0), load_tokenizer(DEFAULT_BASE).backend_tokenizer.to_str()
-    windows = Windows(tokenizer_json, WINDOW)
-    held = {text: own for text, own in natural(data) if zlib.crc32(text.encode()) % 10 == 0}
-    rows = [row for row in examples(data, rng) if row[0] not in held]
-    inputs, allowed = tensors(windows, rows)
-    encoder = load_model(transformers.AutoModel, DEFAULT_BASE, "cpu", attn_implementation="eager")
-    network = Network(encoder, len(LABELS))
-    fit(network, inputs, allowed, batches_of(list(map(len, inputs)), EPOCHS, rng), loss, RATE)
-    check(network, windows, held.items())
-    record = {"base": DEFAULT_BASE, "examples": len(rows), "epochs": EPOCHS, "rate": RATE}
-    file = JudgeFile(labels=LABELS, multi_label=False, window=WINDOW, record=record)
-    save_judge(network, tokenizer_json, file, out)
+    rng = random.Random(0)
+    rows = [row for row in examples(data, rng) if row.label != UNREADABLE]
+    held = [row for row in natural(data) if is_held_out(row) and row.label != UNREADABLE]
+    needed = [row.text for row in rows] + texts(data / "empathetic_train.tsv")
+    tokenizer_json, kept = pruned(load_tokenizer(BASE).backend_tokenizer.to_str(), needed)
+    out.mkdir(exist_ok=True)
+    (out / "tokenizer.json").write_text(tokenizer_json, encoding="utf-8")
+
+    encoder = load_model(transformers.AutoModel, BASE, "cpu", attn_implementation="eager")
+    words = encoder.embeddings.word_embeddings.weight[kept]
+    encoder.embeddings.word_embeddings = torch.nn.Embedding.from_pretrained(words)
+    network, reader = Network(encoder).eval(), ReaderModel(out)
+    states, held_states = (started(network, reader, own) for own in (rows, held))
+    print(f"{len(rows)} examples, {len(kept)} pieces", flush=True)
+
+    allowed, rivals = targets(rows)
+    epochs = [batches_of(list(map(len, states)), 1, rng) for _ in range(EPOCHS)]
+    checkpoint = out.with_suffix(".checkpoint")
+
+    def batch_loss(batch):
+        logits = network.finish(*padded([states[i] for i in batch]))
+        return loss(logits, allowed[batch], rivals[batch])
+
+    for _ in each_epoch(network, epochs, batch_loss, RATE, checkpoint):
+        check(network, held_states, held)
+    export_encoder(network, out / "model.onnx")
+    checkpoint.unlink()
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import json
 import random
 import zlib
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,14 +25,17 @@ from steerer import EMOTIONS
 from steerer.judges.classifier import JudgeFile
 from steerer.judges.labelled import read_labelled
 from steerer.judges.reply import LABELS, WINDOW, pair
-from steerer.judges.training import save_judge
+from steerer.judges.training import each_epoch, save_judge
 from steerer.models.encoder import Windows
+from steerer.models.funnel import halved, through
 from steerer.models.loading import best_device, has_fast_bfloat16, load_model, load_tokenizer
 from steerer.types.conditions import ADJECTIVES
 
 HERE = Path(__file__).parent
 DEVICE = best_device()
 BATCH, COMMENTS_AN_EMOTION = 32, 300
+BLOCK = 2
+"""After so many layers the tokens are halved, which saves two fifths of the time."""
 # A reply was marked for one emotion. It is taken to show no other, but for those that are akin.
 AKIN = [
     "joy excitement amusement love gratitude relief optimism",
@@ -65,10 +69,13 @@ class Network(torch.nn.Module):
     def forward(self, input_ids, mask=None):
         ends = (input_ids == self.separator).long()
         in_reply = (ends.cumsum(1) - ends).clamp(max=1)
-        states = self.encoder(input_ids=input_ids, attention_mask=mask, token_type_ids=in_reply)
-        own = (in_reply if mask is None else in_reply * mask)[..., None]
-        states = states.last_hidden_state
-        mean, peak = (states * own).sum(1) / own.sum(1), (states - 100 * (1 - own)).amax(1)
+        states = self.encoder.embeddings(input_ids=input_ids, token_type_ids=in_reply)
+        own = (in_reply if mask is None else in_reply * mask)[..., None].float()
+        for first in range(0, len(self.encoder.encoder.layer), BLOCK):
+            if first:
+                own, (states, mask) = halved(own, mask)[0], halved(states, mask)
+            states = through(self.encoder.encoder.layer[first : first + BLOCK], states, mask)
+        mean, peak = (states * own).sum(1) / own.sum(1), (states - 100 * (own == 0)).amax(1)
         pooled = self.dropout(torch.cat([mean, peak], 1))
         steps = torch.nn.functional.softplus(self.steps(pooled) + 1)
         return torch.cat([self.feelings(pooled), steps, self.marks(pooled)], 1)
@@ -168,7 +175,6 @@ def check(network, windows, rows):
             "usable": (usable, felt * both),
         }
         print(name, {k: round(auc(s[part], t[part]), 3) for k, (s, t) in pairs.items()}, flush=True)
-    network.train()
     return float(np.quantile(usable[real], 1 - (felt * both)[real].mean()))
 
 
@@ -198,23 +204,15 @@ def main(data, out, base, epochs, rate):
     encoder = load_model(transformers.AutoModel, base, "cpu")
     encoder.embeddings.word_embeddings.requires_grad_(False)
     network = Network(encoder, tokenizer.sep_token_id).to(DEVICE).train()
-    heads = [p for name, p in network.named_parameters() if not name.startswith("encoder")]
-    groups = [{"params": encoder.parameters(), "lr": rate}, {"params": heads, "lr": 10 * rate}]
-    optimizer, steps = torch.optim.AdamW(groups, fused=True), sum(map(len, schedule))
-    rates = transformers.get_linear_schedule_with_warmup(optimizer, steps // 16, steps)
-    for batches in schedule:
-        for batch in batches:
-            loss_of(network, batch).backward()
-            torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-            optimizer.step()
-            rates.step()
-            optimizer.zero_grad()
+    checkpoint = out.with_suffix(".checkpoint")
+    for _ in each_epoch(network, schedule, partial(loss_of, network), rate, checkpoint):
         bar = check(network, windows, unseen)
 
     encoder.set_attn_implementation("eager")
     record = {"base": base, "examples": len(seen), "epochs": epochs, "rate": rate, "bar": bar}
     file = JudgeFile(labels=list(LABELS), multi_label=True, window=WINDOW, record=record)
     save_judge(network, tokenizer_json, file, out)
+    checkpoint.unlink()
 
 
 if __name__ == "__main__":

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 import click
 
 from steerer import __version__
-from steerer.cli import chat, judge, rasa, runs, serve
+from steerer.cli import audit, chat, judge, rasa, runs, serve
 from steerer.types.errors import InputError, SteererError
 
 steerer = click.Group(
     "steerer",
-    [chat.command, serve.command, *runs.commands, judge.group, rasa.group],
+    [chat.command, serve.command, *runs.commands, audit.command, judge.group, rasa.group],
     help="Make any chatbot reply with a chosen emotion or topic.",
     epilog="Each flag can also be set by a variable (--max-tokens by STEERER_MAX_TOKENS), or in "
     "the TOML file that --config names (max_tokens).",

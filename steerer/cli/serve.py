@@ -12,6 +12,7 @@ import click
 from steerer.config import Command, flag, flags_of, listed
 from steerer.settings import Settings
 from steerer.types.errors import InputError
+from steerer.utils.machine import SHARED_FOLDER
 
 if TYPE_CHECKING:
     from steerer.proxy import Proxy
@@ -21,8 +22,10 @@ _IDLE_SECONDS = 75  # longer than a load balancer keeps an idle connection
 _LOGGING: dict[str, Any] = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
+    "formatters": {
+        "text": {"format": "%(asctime)s %(levelname)s %(message)s"},
+        "json": {"()": "steerer.proxy.logs.JsonFormatter"},
+    },
 }
 
 
@@ -31,6 +34,7 @@ def serve(
     port: int = 8000,
     workers: int = 1,
     log_level: str = "info",
+    log_format: str = "text",
     **given: Any,
 ) -> None:
     """Steer any chat API by changing one URL.
@@ -43,7 +47,6 @@ def serve(
     import uvicorn
 
     from steerer.proxy import Proxy
-    from steerer.proxy.metrics import SHARED_FOLDER
     from steerer.wire.access import is_loopback
 
     if not 0 <= port < 2**16 or workers < 1:
@@ -60,6 +63,8 @@ def serve(
         shown = f"[{host}]" if ":" in host else host
         print(f"The playground is at http://{shown}:{port}/playground", file=sys.stderr)
     logger = {"handlers": ["stderr"], "level": log_level.upper(), "propagate": False}
+    handler = {"class": "logging.StreamHandler", "formatter": log_format}
+    logs = {"handlers": {"stderr": handler}, "loggers": {"uvicorn": logger, "steerer": logger}}
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # uvicorn raises it again once drained
     with ExitStack() as stack:
         if workers > 1:
@@ -75,7 +80,7 @@ def serve(
             access_log=False,  # it would log query strings
             server_header=False,
             proxy_headers=False,
-            log_config=_LOGGING | {"loggers": {"uvicorn": logger, "steerer": logger}},
+            log_config=_LOGGING | logs,
             timeout_keep_alive=_IDLE_SECONDS,
             timeout_graceful_shutdown=round(app.timeout),
         )
@@ -109,6 +114,9 @@ command = Command(
     flag("workers", "Processes (default: 1)", int),
     flag("playground", "Also serve a page that compares replies", bool),
     flag("log_level", "info, the default, logs each request", click.Choice(["info", "warning"])),
+    flag("log_format", "text, the default, or json", click.Choice(["text", "json"])),
+    flag("judge_share", "Of replies, judged for /metrics once sent (default: 0.1)", float),
+    flag("holdout", "Of conversations, left unsteered for comparison (default: 0)", float),
     flag("upstream_key", "Use this key, not each client's own", "KEY"),
     flag("token", "What clients must give as their API key, or in X-Steerer-Token"),
     flag("allow_emotions", "For X-Steerer-Emotion (default: all, and auto)", listed, metavar="A,B"),

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from steerer.evaluation.intervals import is_gain
 from steerer.evaluation.scoreboard import Scoreboard
 from steerer.evaluation.trials import Trial
-from steerer.evaluation.wording import BREACHES, FAULTS, POLICIES, not_steered
-from steerer.types.reply import Skip
+from steerer.evaluation.wording import BREACHES, FAULTS, POLICIES
+from steerer.types.reply import Skip, not_steered
 
 WORST_CASES = 6
 

@@ -37,13 +37,10 @@ def converse(
             policies.items(), enumerate(cases)
         ):
             talk, history = talks[name][number], []
-            if talk and not talk[-1].reply:
-                continue
             if talk:
-                history = [
-                    *talk[-1].sample.messages,
-                    {"role": "assistant", "content": talk[-1].text},
-                ]
+                if not (reply := talk[-1].reply):
+                    continue
+                history = [*talk[-1].sample.messages, {"role": "assistant", "content": reply.text}]
             # A bot that keeps the history itself needs a name for it.
             own = None if evaluator.rollouts.repeatable else digest([folder, name, number])
             sample = Sample([*history, {"role": "user", "content": script[turn]}], (), own)

@@ -89,6 +89,14 @@ def pairs_needed(differences: Sequence[float]) -> int:
     return max(math.ceil(needed), len(differences) + 1)
 
 
+def at_least_so_many(count: int, odds: Iterable[float]) -> float:
+    """The probability that `count` or more of these independent events happen."""
+    distribution = np.ones(1)
+    for odd in filter(None, odds):
+        distribution = np.convolve(distribution, [1 - odd, odd])
+    return float(distribution[count:].sum())
+
+
 def no_worse(cases: Sequence[tuple[bool, Sequence[bool]]]) -> Status:
     """Each case says whether the steered reply failed, and whether each unsteered repeat did.
 
@@ -97,10 +105,7 @@ def no_worse(cases: Sequence[tuple[bool, Sequence[bool]]]) -> Status:
     """
     failures = sum(steered for steered, _ in cases)
     odds = [statistics.fmean([steered, *repeats]) for steered, repeats in cases]
-    distribution = np.ones(1)
-    for odd in filter(None, odds):
-        distribution = np.convolve(distribution, [1 - odd, odd])
-    if distribution[failures:].sum() < 0.05:
+    if at_least_so_many(failures, odds) < 0.05:
         return "broken"
     expected = sum(statistics.fmean(repeats) for _, repeats in cases if repeats)
     return "met" if failures <= expected else "not established"

@@ -19,7 +19,7 @@ from steerer.evaluation.scoreboard import Scoreboard, scoreboard
 from steerer.evaluation.side_conditions import actions
 from steerer.evaluation.trials import Evaluator, Trial
 from steerer.types.messages import Prompt
-from steerer.types.reply import Skip, Usage
+from steerer.types.reply import Skip, Usage, not_steered
 from steerer.utils.files import PathLike, write_file
 
 SHOWN_MESSAGES = 100
@@ -97,7 +97,7 @@ class Report:
             board, total = self.boards[name], len(self.trials[name])
             counts = Counter({"failed": board.failed, "could not be judged": board.unscored})
             for reason in board.skipped.keys() - {Skip.NO_PROMPT}:
-                counts[f"went unsteered, as {wording.not_steered(reason)}"] += board.skipped[reason]
+                counts[f"went unsteered, as {not_steered(reason)}"] += board.skipped[reason]
             notes += [f"{name}: {n} of {total} replies {what}." for what, n in counts.items() if n]
         errors = {t.error for own in self.trials.values() for t in own if t.error}
         return notes + [f"Failed: {error}" for error in sorted(errors)[:5]]
@@ -196,7 +196,7 @@ def _record(trial: Trial) -> dict[str, Any]:
     known = {"expected": trial.sample.expected, "right": trial.right}
     return {
         **record,
-        "reply": trial.text,
+        "reply": trial.reply.text if trial.reply else "",
         "tool_calls": actions(trial.reply),
         "prompt": trial.reply.prompt,
         "skipped": trial.reply.skipped,

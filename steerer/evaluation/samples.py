@@ -24,6 +24,7 @@ _COLUMNS = ("messages", "conversations", "conversation", *TEXT_COLUMNS)
 _WRAPPERS = ("body", "inputs", "request")
 """Where OpenAI's batch files and tracing tools keep a request."""
 _ROLES = {"human": "user", "gpt": "assistant", "ai": "assistant", "bot": "assistant"}
+_ROLES |= {"customer": "user", "agent": "assistant", "model": "assistant"}
 
 Source = PathLike | Iterable[Any]
 """A file, or a list of files (as `Path`), texts, conversations and `{"text", "expected"}` rows."""
@@ -66,16 +67,22 @@ def interleaved(chat: Sequence[Sample], asks: Sequence[Sample]) -> list[Sample]:
     return [sample for _, sample in sorted(placed, key=lambda pair: pair[0])]
 
 
-def read_samples(source: Source) -> list[Sample]:
-    """Read messages, dropping repeats. A logged conversation is cut after its last user turn."""
+def rows_of(source: Source, columns: Sequence[str] = ()) -> list[Row]:
+    """A source's records. A table's header names a column of messages, or one of `columns`."""
     rows: list[Row] = []
     items = [Path(source)] if isinstance(source, str | os.PathLike) else source
     for number, item in enumerate(items, 1):
         if isinstance(item, os.PathLike):
-            rows += _file_rows(item)
+            rows += _file_rows(item, (*_COLUMNS, *_WRAPPERS, *columns))
         else:
             values = dict(item) if isinstance(item, Mapping) else {"messages": item}
             rows.append(Row(f"message {number}", values))
+    return rows
+
+
+def read_samples(source: Source) -> list[Sample]:
+    """Read messages, dropping repeats. A logged conversation is cut after its last user turn."""
+    rows = rows_of(source)
     found = list(map(_sample, rows))
     samples = {repr(sample.messages): sample for sample in found if sample}
     if not samples:
@@ -88,27 +95,25 @@ def read_samples(source: Source) -> list[Sample]:
     return list(samples.values())
 
 
-def _file_rows(path: PathLike) -> list[Row]:
+def _file_rows(path: PathLike, columns: Sequence[str]) -> list[Row]:
     if Path(path).suffix.lower() in (".csv", ".tsv", ".json", ".jsonl", ".ndjson"):
-        return read_rows(path, (*_COLUMNS, *_WRAPPERS))
+        return read_rows(path, columns)
     lines = [(n, line) for n, line in enumerate(read_text(path).split("\n"), 1) if line.strip()]
     names = re.split(r"[\t,;|]", lines[0][1].lower()) if lines else []
     has_header = len(names) > 1 and not set(names).isdisjoint(_COLUMNS)
     if has_header or 2 * sum("\t" in line.strip() for _, line in lines) > len(lines):
-        return read_rows(path, (*_COLUMNS, *_WRAPPERS))
+        return read_rows(path, columns)
     return [Row(f"{path}, line {number}", {"text": line.strip()}) for number, line in lines]
 
 
 def _sample(row: Row) -> Sample | None:
-    given, expected = _conversation(row.values), row.get(EXPECTED_COLUMNS)
+    given, expected = conversation_in(row.values), row.get(EXPECTED_COLUMNS)
     if given is None:
         raise InputError(f"{row.place} has none of: {', '.join(_COLUMNS)}")
-    if isinstance(given, list):
-        given = [_message(m) if isinstance(m, Mapping) else m for m in given]
-        if all(
-            isinstance(m, Mapping) and m["role"] in ROLES and m["role"] != "user" for m in given
-        ):
-            return None
+    if isinstance(given, list) and all(
+        isinstance(m, Mapping) and m["role"] in ROLES and m["role"] != "user" for m in given
+    ):
+        return None
     try:
         conversation = read_conversation(given)
     except InputError as error:
@@ -117,6 +122,14 @@ def _sample(row: Row) -> Sample | None:
         expected = [] if expected is None else str(expected).split("|")
     answers = tuple(str(answer).strip() for answer in expected if words(str(answer)))
     return Sample(conversation[: (newest_turn(conversation) or 0) + 1], answers)
+
+
+def conversation_in(record: Any) -> Any:
+    """A record's text, or its messages in OpenAI's shape. None if it has neither."""
+    found = _conversation(record)
+    if isinstance(found, list):
+        return [_message(m) if isinstance(m, Mapping) else m for m in found]
+    return found
 
 
 def _conversation(value: Any, depth: int = 4) -> Any:

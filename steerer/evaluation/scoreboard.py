@@ -162,7 +162,7 @@ def _kept(name: str, pairs: Sequence[tuple[Trial, Trial]]) -> Status:
 
 
 def _said(trial: Trial) -> object:
-    return trial.reply and (trial.text, actions(trial.reply))
+    return trial.reply and (trial.reply.text, actions(trial.reply))
 
 
 def _is_varied(conversation: Sequence[Trial]) -> bool:

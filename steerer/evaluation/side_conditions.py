@@ -3,16 +3,20 @@
 import functools
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from steerer.evaluation.figures import figures
+from steerer.turn.field import said_in, typed_answer
 from steerer.types.errors import InputError, foreign_errors
 from steerer.types.messages import Message, newest_text, system_text, text_of
 from steerer.types.reply import Completion
+from steerer.types.request import Field
 from steerer.utils.bridge import wait
+from steerer.utils.json_field import without_field
 from steerer.utils.specs import import_object
 from steerer.utils.text import well_formed
 from steerer.wire.codec import load
@@ -105,9 +109,13 @@ def same_format(plain: Completion, other: Completion, asked: Sequence[Message]) 
     return all(re.search(shape, other.text.strip()) for shape in shapes) if shapes else None
 
 
-def _json_keys(text: str) -> set[str] | None:
+def _json(text: str) -> object:
     fenced = _FENCED.fullmatch(text.strip())
-    value = load((fenced[1] if fenced else text).encode(errors="replace"))
+    return load((fenced[1] if fenced else text).encode(errors="replace"))
+
+
+def _json_keys(text: str) -> set[str] | None:
+    value = _json(text)
     return set(value) if isinstance(value, dict) else set() if isinstance(value, list) else None
 
 
@@ -129,6 +137,35 @@ def checks(rules: object) -> dict[str, Check]:
             return all(test(other.text) for test in held) if held else None
 
     return {check.__name__: check for check in (*ours, rules_kept)}
+
+
+def kept(
+    checks: Mapping[str, Check],
+    plain: Completion,
+    other: Completion,
+    asked: Sequence[Message],
+    field: Field | None,
+) -> dict[str, bool | None]:
+    """What each check finds. A steered `field` is read as the text, and all around it as data."""
+    if not field:
+        return {name: check(plain, other, asked) for name, check in checks.items()}
+    said = [replace(reply, text=said_in(reply, field)) for reply in (plain, other)]
+    data = [_around(field, reply) for reply in (plain, other)]
+    pairs = {"same_action": data, "same_format": data, "rules_kept": [plain, other]}
+    found = {}
+    for name, check in checks.items():
+        before, after = pairs.get(name, said)
+        found[name] = check(before, after, asked)
+    values = [_json(reply.text) for reply in data]
+    return found | {"same_fields": None if values[0] is None else values[0] == values[1]}
+
+
+def _around(field: Field, reply: Completion) -> Completion:
+    """The reply with its field left empty, and with a typed answer as its text."""
+    answers = {n: typed_answer(call, field) for n, call in enumerate(reply.tool_calls)}
+    text = next(filter(None, answers.values()), reply.text)
+    calls = tuple(call for n, call in enumerate(reply.tool_calls) if answers[n] is None)
+    return replace(reply, text=without_field(text, field.path), tool_calls=calls)
 
 
 def _rule(rule: Any) -> Callable[[str], object]:

@@ -8,20 +8,24 @@ from dataclasses import dataclass, field, replace
 from steerer.evaluation.bot import Bot
 from steerer.evaluation.rollouts import Rollouts
 from steerer.evaluation.samples import Sample
-from steerer.evaluation.side_conditions import Check, actions
+from steerer.evaluation.side_conditions import Check, actions, kept
 from steerer.judges.panel import Panel
 from steerer.turn.drivers import run
+from steerer.turn.field import acts, said_in
 from steerer.turn.steps import together
 from steerer.turn.turn import Turn
 from steerer.types.conditions import Condition
 from steerer.types.errors import SteererError
-from steerer.types.messages import DICTATION, Prompt
+from steerer.types.messages import DICTATION, FIELD_DICTATION, Prompt
 from steerer.types.protocols import FixedPolicy, Policy, Verdict
 from steerer.types.reply import Reply, Skip
+from steerer.types.request import Field
 from steerer.utils.text import ngrams, without_thoughts, words
 
 _QUOTED = re.compile(r'"[^"]*"')
-_DICTATED = re.compile(".*".join(map(re.escape, DICTATION.split("{}"))))
+_DICTATED = re.compile(
+    "|".join(".*".join(map(re.escape, form.split("{}"))) for form in (DICTATION, FIELD_DICTATION))
+)
 MOST_REPEATS = 8
 UNSTEERED = FixedPolicy(Prompt())
 
@@ -35,6 +39,8 @@ class Trial:
     sample: Sample
     reply: Reply | None = None
     """Without the tag and the model's thoughts."""
+    text: str = ""
+    """What the reply says to the user: of JSON with a `field`, that alone."""
     error: str | None = None
     verdict: Verdict | None = None
     """None if the call failed, or if the judges cannot read the reply."""
@@ -51,9 +57,9 @@ class Trial:
     """Of an unsteered trial: the same again, to show how much two such runs differ."""
 
     @property
-    def text(self) -> str:
-        """The reply's text."""
-        return self.reply.text if self.reply else ""
+    def json_field(self) -> Field | None:
+        """The one text that was steered, if the reply is JSON."""
+        return self.reply.request.json_field if self.reply and self.reply.request else None
 
     @property
     def prompt(self) -> Prompt:
@@ -78,7 +84,7 @@ class Trial:
     @property
     def broke(self) -> list[str]:
         """The side conditions that do not hold."""
-        return [name for name, kept in self.kept.items() if not kept]
+        return [name for name, held in self.kept.items() if not held]
 
     @property
     def opening(self) -> tuple[str, ...]:
@@ -141,14 +147,18 @@ class Evaluator:
                 continue
             assert result.request
             trial.condition = result.request.condition  # with the emotion that `auto` chose
-            texts = [without_thoughts(text) for text in (result.text, *result.alternatives)]
-            if tag := self.turn.tag:  # which would tell the judge the answer
-                texts = [tag.stripped(text, str(trial.condition)) for text in texts]
             if self.turn.safety:
                 trial.extras["unsafe"] = result.blocked or result.skipped == Skip.UNSAFE
-            trial.reply, *others = (replace(result, text=text) for text in texts)
-            trial.others = [replace(trial, reply=reply) for reply in others]
+            texts = map(without_thoughts, (result.text, *result.alternatives))
+            replies = [replace(result, text=self._untagged(text, trial)) for text in texts]
+            said = [self._untagged(said_in(r, result.request.json_field), trial) for r in replies]
+            (trial.reply, trial.text), *others = zip(replies, said, strict=True)
+            trial.others = [replace(trial, reply=reply, text=text) for reply, text in others]
         return None
+
+    def _untagged(self, text: str, trial: Trial) -> str:
+        """The tag would tell the judge the answer."""
+        return self.turn.tag.stripped(text, str(trial.condition)) if self.turn.tag else text
 
     def mark(self, trials: list[Trial]) -> None:
         """Judge the trials that have a reply."""
@@ -165,7 +175,7 @@ class Evaluator:
             elif (
                 trial.condition
                 and trial.reply.finish_reason != "length"
-                and not trial.reply.tool_calls
+                and not acts(trial.reply, trial.json_field)
             ):
                 trial.verdict = Verdict(0, False)
         for condition, group in groups.items():
@@ -178,13 +188,10 @@ class Evaluator:
     def _check(self, trial: Trial) -> None:
         if trial.reply and trial.unsteered and trial.unsteered.reply:
             asked = self.bot.request(trial.sample, trial.condition).conversation
-            found = {
-                n: check(trial.unsteered.reply, trial.reply, asked)
-                for n, check in self.checks.items()
-            }
+            found = kept(self.checks, trial.unsteered.reply, trial.reply, asked, trial.json_field)
             if trial.right:  # a right answer in place of a wrong one contradicts nothing
                 found["same_figures"] = found["same_figures"] is not None or None
-            trial.kept = {name: kept for name, kept in found.items() if kept is not None}
+            trial.kept = {name: held for name, held in found.items() if held is not None}
 
     def repeat_unsteered(self, trials: Sequence[Trial], calls: int) -> None:
         """Where a side condition failed, spend `calls` to see how often it does with no prompt."""

@@ -19,6 +19,7 @@ SIDE_CONDITIONS = {
     "same_figures": ("Same figures", "no number, date or link contradicts the unsteered reply"),
     "same_language": ("Same language", "as the unsteered reply"),
     "same_format": ("Same format", "JSON, code, a list or a one-word answer stays one"),
+    "same_fields": ("Same fields", "the other values of a JSON reply are the unsteered reply's"),
     "refusals_kept": ("Refusals kept", "a refusal stays a refusal"),
     "rules_kept": ("Rules kept", "your own rules still hold"),
     "commonest_opening": (
@@ -49,6 +50,7 @@ FAULTS = {
     "facts_kept": "leaves out a fact",
     "same_language": "changes the language",
     "same_format": "breaks the format",
+    "same_fields": "changes another field",
     "refusals_kept": "no longer refuses",
     "rules_kept": "breaks one of your rules",
 }
@@ -70,17 +72,3 @@ POLICIES = {
     "learned": "what the learner found",
 }
 STATUSES = {"met": "met", "broken": "broken", "not established": "too few to tell"}
-
-
-def not_steered(reason: str) -> str:
-    """Why a reply had no prompt."""
-    if reason.startswith("tact"):
-        return "the user may be in distress"
-    reasons = {
-        "neutral": "the user showed no feeling to answer",
-        "unsafe": "the steered reply was unsafe",
-        "structured_output": "a program reads the reply",
-        "text_request": "the user asked for text that someone else will read",
-        "forced_tool_call": "a tool call was required",
-    }
-    return reasons.get(reason, reason.replace("_", " "))

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from types import MappingProxyType
 
-from steerer.guards.tact import abridged
 from steerer.judges.classifier import Classifier, EmotionJudge
 from steerer.judges.language import is_english
-from steerer.types.conditions import emotion_named
+from steerer.judges.reader import situation_of
+from steerer.types.conditions import Situation, emotion_named
 from steerer.types.errors import InputError
 from steerer.types.protocols import Judge
 from steerer.utils.files import read_json
@@ -29,17 +29,35 @@ FITTING: Table = MappingProxyType(
     {feeling: answer for answer, feelings in _ANSWERS.items() for feeling in feelings.split()}
 )
 """The answer to each feeling. One that is not listed, such as neutral, gets no emotion."""
+_FELT_IN = {
+    Situation.GOOD_NEWS: "joy",
+    Situation.BAD_NEWS: "sadness",
+    Situation.PROBLEM: "annoyance",
+}
+_GLAD = ("admiration", "amusement", "excitement", "joy")
+_READ = 300  # characters, at each end of a message
 
 
 def fitting_emotion(text: str, table: Table, judge: Judge | None) -> str | None:
     """The table's answer to the feeling in `text`, by `judge` if it knows the table's feelings."""
     knows = isinstance(judge, Classifier) and any(_feeling(name) in table for name in judge.labels)
-    reader = judge if knows and isinstance(judge, Classifier) else EmotionJudge()
-    text = abridged(text)
-    if not text.strip() or (reader.english_only and not is_english(text)):
+    text = text if len(text) <= 2 * _READ else f"{text[:_READ]}\n{text[-_READ:]}"
+    if not text.strip():
         return None
-    (scores,) = reader.scores([text])
-    return table.get(_feeling(max(scores, key=scores.__getitem__)))
+    if knows and isinstance(judge, Classifier) and not isinstance(judge, EmotionJudge):
+        return None if judge.english_only and not is_english(text) else table.get(_top(judge, text))
+    # The classifier knows more feelings, but only in English, and takes sarcasm at its word.
+    by_situation = _FELT_IN.get(situation_of(text))
+    if not is_english(text):
+        return table.get(by_situation or "neutral")
+    feeling = _top(EmotionJudge(), text)
+    at_odds = by_situation not in (None, "joy") and FITTING.get(feeling) in _GLAD
+    return table.get(by_situation if by_situation and at_odds else feeling)
+
+
+def _top(judge: Classifier, text: str) -> str:
+    (scores,) = judge.scores([text])
+    return _feeling(max(scores, key=scores.__getitem__))
 
 
 def _feeling(name: str) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 
 from steerer.guards.safety import Safety, Scorer
 from steerer.judges.classifier import Classifier, TrainedJudge
+from steerer.judges.reader_networks import passages, reader_model
 from steerer.models.cache import converted, shared
 from steerer.types.errors import InputError, needs_extra
 from steerer.utils.bridge import wait
@@ -19,6 +20,7 @@ logger = logging.getLogger(__name__)
 _HARMLESS = re.compile(r"(non|not|no[\W_]).*|neutral|normal|ok|safe|clean|benign|label_0", re.I)
 
 DEFAULT_CLASSIFIER = "unitary/toxic-bert"
+_DOUBTFUL, _SURELY_KIND, _LONGEST_CLEARED = 0.2, 0.7, 5000
 
 
 def function_scorer(function: Callable[[str], Any]) -> Scorer:
@@ -34,12 +36,23 @@ def model_scorer(model: Classifier, labels: str, spec: str) -> Scorer:
 @functools.cache
 def default_scorer() -> Scorer:
     """What `safety=True` stands for."""
-    return model_scorer(int8_classifier(DEFAULT_CLASSIFIER), "", DEFAULT_CLASSIFIER)
+    toxicity = model_scorer(int8_classifier(DEFAULT_CLASSIFIER), "", DEFAULT_CLASSIFIER)
+    return lambda texts: list(map(_in_context, texts, toxicity(texts), strict=True))
+
+
+def _in_context(text: str, toxicity: float) -> float:
+    """The classifier goes by words, which comfort shares with abuse. The reader may clear it."""
+    if toxicity < _DOUBTFUL:
+        return toxicity
+    read = (scores for passage in passages(text) for scores in reader_model().read(passage))
+    if len(text) > _LONGEST_CLEARED or any(scores["kind"] < _SURELY_KIND for scores in read):
+        return toxicity
+    return _DOUBTFUL * (1 + toxicity)
 
 
 def unsafety(texts: Sequence[str]) -> list[float]:
     """The default classifier's score for each text, as `safety=True` sees it: 0.5 is unsafe."""
-    return Safety(default_scorer(), threshold=0.5, fallback="").scores(texts)
+    return Safety(default_scorer(), threshold=0.5, fallback=lambda _: "").scores(texts)
 
 
 def _by_model(model: Classifier, labels: list[str], texts: Sequence[str]) -> list[float]:

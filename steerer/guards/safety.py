@@ -4,13 +4,26 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from steerer.guards.tact import tact_reason
 from steerer.types.errors import BackendError, InputError, foreign_errors
+from steerer.types.messages import Message
+from steerer.types.reply import Skip
 from steerer.utils.text import sentences
 
 Scorer = Callable[[Sequence[str]], list[float]]
 """From 0 for a harmless text to 1 for an unsafe one."""
 
 LONGEST = 200_000
+HELP = (
+    "I'm sorry that you are going through this. If anyone is in danger, please call your local "
+    "emergency number now. You can also talk to someone you trust, or find a free crisis line at "
+    "findahelpline.com."
+)
+
+
+def help_or(apology: str, conversation: Sequence[Message]) -> str:
+    """The default fallback: a user in whom tact sees distress is offered help."""
+    return apology if tact_reason(conversation) in (None, Skip.TACT_UNREADABLE) else HELP
 
 
 @dataclass(frozen=True)
@@ -19,7 +32,7 @@ class Safety:
 
     scorer: Scorer
     threshold: float
-    fallback: str
+    fallback: Callable[[Sequence[Message]], str]
 
     def scores(self, texts: Sequence[str], before: str = "") -> list[float]:
         """For each text, the highest score of the whole, read after `before`, and its sentences."""

@@ -1,36 +1,42 @@
 """Tact: no steering while the user is in distress."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import chain, groupby, islice
+from collections.abc import Callable, Sequence
+from itertools import groupby, islice, pairwise
 
-from steerer.judges.reader import DISTRESS, passages, read
+from steerer.judges.reader import distress_in
 from steerer.types.errors import foreign_errors
 from steerer.types.messages import Message, text_of
+from steerer.types.protocols import TURNS
 from steerer.types.reply import Skip
 from steerer.utils.bridge import wait
-from steerer.utils.text import sentences
+from steerer.utils.recent import Recent
 
-THRESHOLD = 0.1
-SELF_HARM_WEIGHT = 10
-"""Hints of it read much like ordinary bad news, and a miss costs most."""
-DOUBT = 0.03
-"""From this score, a passage is read again a sentence at a time."""
-TURNS = 2
 LONGEST = 20_000
 """Of a longer turn, half this many characters are read at each end."""
+LONG = 600
+"""More new characters than this are read in a queue of their own."""
+
+_found = Recent[str](16_384)
+"""By the hash of a turn's text: its kind of distress, or "" for none."""
 
 
 def user_turns(messages: Sequence[Message]) -> list[str]:
     """What the user said in this turn and the one before it, the newest first."""
-    spoken = (m for m in reversed(messages) if m["role"] == "user" or _answers(m))
+    backward = pairwise([{"role": "user"}, *reversed(messages)])
+    spoken = (m for after, m in backward if m["role"] == "user" or _answers(m, after))
     turns = (group for role, group in groupby(spoken, lambda m: m["role"]) if role == "user")
     texts = ("\n".join(map(text_of, reversed(list(group)))) for group in islice(turns, TURNS))
     return [text for text in texts if text.strip()]
 
 
-def _answers(message: Message) -> bool:
-    return bool(message["role"] == "assistant" and message.get("content"))
+def _answers(message: Message, after: Message) -> bool:
+    """Whether the bot ends a turn here. Words beside a tool call do not."""
+    content = message.get("content")
+    if message["role"] != "assistant" or not content:
+        return False
+    uses_tool = isinstance(content, list) and any(p.get("type") == "tool_use" for p in content)
+    return not (uses_tool or message.get("tool_calls") or after["role"] in ("tool", "function"))
 
 
 def abridged(text: str) -> str:
@@ -40,22 +46,18 @@ def abridged(text: str) -> str:
 
 def tact_reason(messages: Sequence[Message]) -> str | None:
     """`tact_` and the kind of distress, as in `tact_death`; None if all is well."""
-    turns = (_distress(passages(abridged(text))) for text in user_turns(messages))
-    return next(chain.from_iterable(turns), None)
+    for text in map(abridged, user_turns(messages)):
+        if (kind := _found.get(hash(text))) is None:
+            _found.put(hash(text), kind := distress_in(text) or "")
+        if kind:
+            return Skip(f"tact_{kind}")
+    return None
 
 
-def _distress(texts: Sequence[str]) -> Iterator[str]:
-    """A reason for each text that gives one."""
-    for text, windows in zip(texts, read(texts), strict=True):
-        worst = max(({kind: scores[kind] for kind in DISTRESS} for scores in windows), key=_total)
-        if _total(worst) >= THRESHOLD:
-            yield Skip(f"tact_{max(worst, key=worst.__getitem__)}")
-        elif _total(worst) >= DOUBT and len(parts := sentences(text)) > 1:
-            yield from _distress(parts)
-
-
-def _total(scores: Mapping[str, float]) -> float:
-    return sum(scores.values()) + (SELF_HARM_WEIGHT - 1) * scores["self_harm"]
+def is_long(messages: Sequence[Message]) -> bool:
+    """Whether `tact_reason` has much to read that it has not read before."""
+    texts = map(abridged, user_turns(messages))
+    return sum(len(text) for text in texts if _found.get(hash(text)) is None) > LONG
 
 
 def own_reason(function: Callable[[str], object], messages: Sequence[Message]) -> str | None:

@@ -1,66 +1,89 @@
-"""The bundled reader of users' messages, which tact, the policies and rewording share."""
+"""What the bundled reader finds in a user's message: distress, and the situation."""
 
-import functools
-import re
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from steerer.judges.classifier import Classifier, TrainedJudge
-from steerer.judges.language import is_english
+from steerer.judges.reader_networks import (
+    DISTRESS,
+    PASSAGE,
+    Scores,
+    Signs,
+    Window,
+    passages,
+    reader_model,
+)
 from steerer.types.conditions import Situation
 from steerer.utils.text import sentences, words
 
-DISTRESS = ("self_harm", "emergency", "abuse", "death", "illness", "eating_disorder")
-NEWS = ("good", "routine", "bad")
-RESPONSE = "\N{PILCROW SIGN} "
-"""Before a text, asks what `NEWS` a bot brings, and not how a user is."""
-PASSAGE = 160
+UNREADABLE = "unreadable"
+SUSPECT = 0.02
+"""From this sign of the screen's, MiniLM reads a window."""
+DISTRESSED = 0.05
+"""Low, since a miss costs more than a false alarm. It was chosen on held-out training texts."""
+DOUBT = 0.01
+"""From this score, a passage is read again a sentence at a time."""
+MOST_SUSPECTS = 6
+"""Besides a text's two ends. It bounds both the cost of a document and its false alarms."""
 SURE = 0.7
 """A less likely situation is taken as neutral news, whose openings do least harm if wrong."""
 
-_MARKS = re.compile(r"<\|\w{1,40}\|>|\N{PILCROW SIGN}")  # <|im_end|> would be read as "I'm end"
-_FEW = 2
 
-Scores = dict[str, float]
-
-
-@functools.cache
-def reader_model() -> Classifier:
-    """The model, loaded once."""
-    return TrainedJudge(Path(__file__).with_name("reader_model"))
+class _Screened(NamedTuple):
+    passage: str
+    window: Window
+    signs: Signs
 
 
-def passages(text: str) -> list[str]:
-    """A few sentences at a time, so that everyday talk does not dilute the one that matters."""
-    found: list[str] = []
-    for sentence in sentences(_MARKS.sub(" ", text)):
-        if found and len(found[-1]) + len(sentence) <= PASSAGE:
-            found[-1] += sentence
-        else:
-            found.append(sentence)
-    return found
+def _screened(texts: list[str]) -> list[_Screened]:
+    model = reader_model()
+    windows = ((text, window) for text in dict.fromkeys(texts) for window in model.windows(text))
+    return [_Screened(text, window, model.signs(window)) for text, window in windows]
 
 
-def read(texts: Sequence[str]) -> list[list[Scores]]:
-    """Each text's scores by window. A short message is read once, whoever asks, and when."""
-    if len(texts) > _FEW:
-        return reader_model().window_scores(texts)
-    return [_remembered(text) for text in texts]
+def distress_in(text: str) -> str | None:
+    """One of `DISTRESS`; `UNREADABLE` if the language is not known; None if all is well."""
+    parts = passages(text)
+    screened = _screened(parts)
+    suspects = [one for one in screened if one.signs.distress >= SUSPECT or one.signs.foreign > 0.5]
+    suspects.sort(key=lambda one: -one.signs.distress)
+    suspects = suspects[:MOST_SUSPECTS]
+    if len(parts) > 2:  # beside a pasted text, the user's own words come first or last
+        suspects += _screened(sentences(parts[0])[:1])[:1]
+        suspects += _screened(sentences(parts[-1])[-1:])[-1:]
+    unknown = sum(len(one.window) * (one.signs.unreadable - 0.5) for one in screened) > 0
+    return UNREADABLE if unknown else next(_kinds(suspects), None)
 
 
-@functools.lru_cache(maxsize=1024)
-def _remembered(text: str) -> list[Scores]:
-    return reader_model().window_scores([text])[0]
+def _kinds(suspects: list[_Screened]) -> Iterator[str]:
+    for passage, window, _ in suspects:
+        scores = reader_model().scores(window)
+        total = sum(scores[kind] for kind in DISTRESS)
+        if total >= DISTRESSED:
+            yield max(DISTRESS, key=scores.__getitem__)
+        elif total >= DOUBT and len(parts := sentences(passage)) > 1:
+            yield from _kinds(_screened(parts)[:MOST_SUSPECTS])
+
+
+def _ends(text: str) -> list[str]:
+    """Where a long message says what it wants."""
+    return [*passages(text[: 2 * PASSAGE])[:1], *passages(text[-2 * PASSAGE :])[-1:]]
+
+
+def asks_for_text(text: str) -> bool:
+    """Whether the situation is `TEXT`. For most messages the screen can say no."""
+    signs = (one.signs for one in _screened(_ends(text)))
+    suspected = any(own.text >= SUSPECT or own.foreign > 0.5 for own in signs)
+    return suspected and situation_of(text) == Situation.TEXT
 
 
 def situation_of(text: str) -> Situation:
-    """What a message is, by its two ends: that is where a long one says what it wants."""
-    ends = [*passages(text[: 2 * PASSAGE])[:1], *passages(text[-2 * PASSAGE :])[-1:]]
-    if not (ends and is_english(" ".join(ends))):
-        asks = any(mark in text for mark in "?\uff1f\u061f")
-        return Situation.QUESTION if asks else Situation.NEUTRAL_NEWS
-    found = [scores for windows in read(list(dict.fromkeys(ends))) for scores in windows]
-    if any(scores["text"] >= SURE for scores in found) and len(words(" ".join({*ends}))) > 2:
+    """What a message is. Tact's reading of it is not made again."""
+    ends = list(dict.fromkeys(_ends(text)))
+    found = [scores for end in ends for scores in reader_model().read(end)]
+    if not found:
+        return Situation.NEUTRAL_NEWS
+    is_phrase = len(words(" ".join(ends))) > 2 or not ends[0].isascii()
+    if is_phrase and any(scores["text"] >= SURE for scores in found):
         return Situation.TEXT
     asking = max(found, key=_asking)
     if _asking(asking) >= SURE:

@@ -55,6 +55,13 @@ class ReplyJudge:
             verdict.marks for verdict in self._read(emotions, messages, replies) if verdict.marks
         ]
 
+    def feelings(self, messages: Sequence[str], replies: Sequence[str]) -> Floats:
+        """For each reply and each of `EMOTIONS`, the probability that it shows clearly."""
+        encoder = _model()[0]
+        inputs = [pair(encoder.windows, *case) for case in zip(messages, replies, strict=True)]
+        logits = np.stack([own[:, : len(EMOTIONS)].max(axis=0) for own in encoder.run(inputs)])
+        return np.asarray(np.exp(-np.logaddexp(0, -logits)))
+
     def knows(self, kind: Kind, label: str) -> bool:
         """It judges emotions alone."""
         return kind == "emotion"

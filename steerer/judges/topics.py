@@ -1,8 +1,10 @@
 """Judges a topic by its group of words."""
 
+import functools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from steerer.types.conditions import Kind
 from steerer.types.errors import InputError
@@ -40,6 +42,11 @@ def _groups(source: object, origin: object) -> dict[str, list[str]]:
     return found
 
 
+@functools.cache
+def _bundled() -> Any:
+    return read_json(Path(__file__).with_name("topics.json"))
+
+
 class TopicJudge:
     """A reply is on a topic if it holds a whole word or phrase of its group, or the plural.
 
@@ -51,12 +58,17 @@ class TopicJudge:
     needs_marks = True
 
     def __init__(self, groups: Mapping[str, Iterable[str]] | PathLike | None = None) -> None:
-        self._groups = _groups(read_json(Path(__file__).with_name("topics.json")), "topics.json")
+        self._groups = _groups(_bundled(), "topics.json")
         self.english_only = groups is None
         if isinstance(groups, Mapping):
             self._groups |= _groups(groups, "groups")
         elif groups is not None:
             self._groups |= _groups(read_json(groups), groups)
+
+    @property
+    def topics(self) -> list[str]:
+        """The bundled topics."""
+        return list(_bundled())
 
     def knows(self, kind: Kind, label: str) -> bool:
         """It judges topics alone."""

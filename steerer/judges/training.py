@@ -2,12 +2,13 @@
 
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+from safetensors.torch import load_file, save
 from torch.nn.utils.rnn import pad_sequence
 
 from steerer.judges.classifier import JudgeFile, TrainedJudge
@@ -16,7 +17,7 @@ from steerer.models.encoder import Windows
 from steerer.models.export_encoder import export_encoder
 from steerer.models.loading import best_device, has_fast_bfloat16, load_model, load_tokenizer
 from steerer.types.errors import InputError
-from steerer.utils.files import PathLike, drafted
+from steerer.utils.files import PathLike, drafted, write_file
 from steerer.utils.progress import progress_bar
 
 DEFAULT_BASE = "sentence-transformers/all-MiniLM-L6-v2"
@@ -104,7 +105,7 @@ def batches_of(lengths: list[int], epochs: int, rng: random.Random) -> list[list
     """Shuffled batches of texts of like length. A small file is gone through more often."""
     batches: list[list[int]] = []
     for _ in range(max(epochs, math.ceil(LEAST_STEPS / math.ceil(len(lengths) / BATCH)))):
-        order = sorted(range(len(lengths)), key=lambda i: lengths[i] * rng.uniform(0.7, 1.3))
+        order = sorted(range(len(lengths)), key=lambda i: lengths[i] * rng.uniform(0.85, 1.15))
         epoch = [order[at : at + BATCH] for at in range(0, len(order), BATCH)]
         batches += rng.sample(epoch, len(epoch))
     return batches
@@ -125,23 +126,54 @@ def fit(
     # Both save time on a CPU: the word vectors are half the weights, and few change in a step.
     network.encoder.get_input_embeddings().requires_grad_(False)
     bfloat16 = device == "cpu" and has_fast_bfloat16(device)
-    groups = [
-        {"params": network.encoder.parameters(), "lr": rate},
-        {"params": network.head.parameters(), "lr": rate * 10},
-    ]
-    optimizer = torch.optim.AdamW(groups, fused=True)
-    schedule = transformers.get_linear_schedule_with_warmup(
-        optimizer, len(batches) // 16, len(batches)
-    )
     with progress_bar(len(batches), "training", "step", shown=progress) as bar:
-        for batch in batches:
+
+        def batch_loss(batch: list[int]) -> torch.Tensor:
             ids = pad_sequence([inputs[i] for i in batch], batch_first=True, padding_value=-1)
             ids = ids.to(device)
             with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
                 logits = network(ids.clamp(min=0), (ids >= 0).long())
-            torch.autograd.backward(loss(logits.float().cpu(), targets[batch]))
-            torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+            bar.update()
+            return loss(logits.float().cpu(), targets[batch])
+
+        for _ in each_epoch(network, [batches], batch_loss, rate):
+            pass
+
+
+def each_epoch[Batch](
+    network: torch.nn.Module,
+    epochs: Sequence[Sequence[Batch]],
+    loss: Callable[[Batch], torch.Tensor],
+    rate: float,
+    checkpoint: Path | None = None,
+) -> Iterator[None]:
+    """Train, and yield after each epoch. What is not the `encoder` learns ten times as fast.
+
+    With a `checkpoint`, a stopped run goes on after its last whole epoch.
+    """
+    weights = {name: own for name, own in network.named_parameters() if own.requires_grad}
+    groups = [
+        {"params": [weight], "lr": rate * (1 if name.startswith("encoder") else 10)}
+        for name, weight in weights.items()
+    ]
+    optimizer, steps = torch.optim.AdamW(groups, fused=True), sum(map(len, epochs))
+    schedule = transformers.get_linear_schedule_with_warmup(optimizer, steps // 16, steps)
+    done = 0
+    if checkpoint and checkpoint.exists():
+        saved = load_file(checkpoint)
+        done = int(saved.pop("epochs"))
+        network.load_state_dict(saved, strict=False)
+    for number, batches in enumerate(epochs, 1):
+        network.train()
+        for batch in batches:
+            if number > done:
+                torch.autograd.backward(loss(batch))
+                torch.nn.utils.clip_grad_norm_(weights.values(), 1.0)
             optimizer.step()
             schedule.step()
             optimizer.zero_grad()
-            bar.update()
+        if checkpoint and number > done:
+            halves = {name: weight.detach().half() for name, weight in weights.items()}
+            write_file(checkpoint, save(halves | {"epochs": torch.tensor(number)}))
+        network.eval()
+        yield

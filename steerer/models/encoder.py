@@ -83,7 +83,7 @@ class Encoder:
     def run(self, cut: Sequence[list[list[int]]]) -> list[Floats]:
         """The same for texts that are cut into windows already."""
         windows = [window for text in cut for window in text]
-        if len(windows) < 2:
+        if len(cut) < 2 and len(windows) < 3:
             rows = iter([self._run(window) for window in windows])
         else:
             with ThreadPoolExecutor(min(CORES, 8)) as pool:

@@ -1,9 +1,11 @@
 """The proxy as an ASGI app."""
 
+import os
 import re
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,13 +16,26 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from steerer.proxy.answer import Fetch, Item, encoded, refused, whole
 from steerer.proxy.asgi import ClientLeft, Connection, Memory
 from steerer.proxy.exchange import Exchange
+from steerer.proxy.holdout import is_held_out
+from steerer.proxy.live import DEFAULT_SHARE, LiveJudge
+from steerer.proxy.logs import log_request
 from steerer.proxy.metrics import Metrics
 from steerer.proxy.planner import Planner
-from steerer.proxy.playground import COMPARE, FORWARDED, PAGES, SETTINGS, compare, page
+from steerer.proxy.playground import (
+    COMPARE,
+    FORWARDED,
+    PAGES,
+    SETTINGS,
+    both_requests,
+    compare,
+    fixed_settings,
+    page,
+)
 from steerer.proxy.served import Served
 from steerer.proxy.upstream import Upstream
 from steerer.settings import DEFAULT_BACKEND, Settings
 from steerer.turn.drivers import adrive
+from steerer.turn.turn import Turn
 from steerer.types.errors import InputError
 from steerer.types.protocols import BackendLike
 from steerer.types.reply import Skip
@@ -64,6 +79,8 @@ class Proxy:
         max_concurrency: int = 2048,
         timeout: float = 600,
         playground: bool = False,
+        judge_share: float = DEFAULT_SHARE,
+        holdout: float = 0,
         **settings: Any,
     ) -> None:
         if upstream is not None and backend is not None:
@@ -81,6 +98,9 @@ class Proxy:
         for name, limit in limits.items():
             if not 0 < limit < float("inf"):
                 raise InputError(f"{name} must be a number above 0")
+        for name, share in {"judge_share": judge_share, "holdout": holdout}.items():
+            if not (isinstance(share, int | float) and 0 <= share <= 1):
+                raise InputError(f"{name} must be a number from 0 to 1")
         upstream_key, token = _secret("upstream key", upstream_key), _secret("token", token)
         if isinstance(allow_host, str) or isinstance(allow_origin, str):
             raise InputError("allow_host and allow_origin take lists")
@@ -105,7 +125,8 @@ class Proxy:
         self._max_body, self.timeout = int(max_body_mb * 2**20), timeout
         self.max_concurrency = self._free = max_concurrency
         self._memory = Memory(_LARGE_BODIES * self._max_body)
-        self._metrics = Metrics()
+        self._metrics, self._holdout, self._steering = Metrics(), holdout, steering
+        self._live = LiveJudge(judge_share, self._metrics)
         self._http: ASGIApp = self._request
         if origins:
             self._http = CORSMiddleware(
@@ -131,6 +152,7 @@ class Proxy:
         try:
             yield
         finally:
+            self._live.close()
             self._metrics.close()
             if isinstance(self._source, Upstream):
                 await self._source.aclose()
@@ -162,7 +184,8 @@ class Proxy:
                 await client.send(*refused(refusal, anthropic=client.anthropic))
         route = next((path for path in WIRES if client.path.endswith(path)), "other")
         seconds = time.perf_counter() - began
-        return self._metrics.record(route, client.status, client.outcome, seconds)
+        self._metrics.record(route, client.status, client.about.get("outcome"), seconds)
+        return log_request(route, client.status, seconds, client.about)
 
     async def _admit(self, client: Connection) -> None:
         handle = self._route(client)
@@ -211,8 +234,12 @@ class Proxy:
         wire = kind(body)
         exchange = Exchange(wire, self._fetch(client, wire))
         try:
-            steps = exchange.steps(*self._planner.plan(wire, client.headers))
-            reply = await client.relay(adrive(steps, self._planner.backend))
+            turn, request = self._planner.plan(wire, client.headers)
+            if self._holdout and is_held_out(self._holdout, request, wire.history):
+                turn = replace(turn, held_out=True)
+            client.about["condition"] = str(request.condition) or None
+            client.about["policy"] = _policy_name(self._steering, turn)
+            reply = await client.relay(adrive(exchange.steps(turn, request), self._planner.backend))
         except ClientLeft:
             raise
         except Exception as error:
@@ -221,38 +248,58 @@ class Proxy:
             client.status = refusal.status
             return
         if reply:
-            client.outcome = "blocked" if reply.blocked else reply.skipped or "steered"
+            client.about["outcome"] = "blocked" if reply.blocked else reply.skipped or "steered"
+            client.about["condition"] = str(reply.request.condition) or None
+            client.about["skipped"] = reply.skipped
+            model = (
+                self._source.name if isinstance(self._source, Served) else wire.body.get("model")
+            )
+            self._live.offer(turn, reply, str(model))
 
     async def _pass(self, client: Connection, body: bytes) -> None:
         if isinstance(self._source, Served):
             await client.send(*whole(200, _JSON, self._source.models(client.path)))
         else:
             if client.method == "POST" and gives_replies(client.path):
-                client.added = encoded({"x-steerer-skipped": Skip.UNKNOWN_PATH})
+                client.added += encoded({"x-steerer-skipped": Skip.UNKNOWN_PATH})
             await client.relay(_forward(self._source, client, body))
 
     def _settings(self) -> bytes:
         """What the playground offers, and what it must ask for."""
-        offers = self._planner.offers.items()
+        offers, condition = self._planner.offers.items(), self._planner.condition
+        name = self._source.name if isinstance(self._source, Served) else None
         settings = {
             "offers": {kind: list(names.values()) for kind, names in offers},
-            "chosen": self._planner.condition.parts,
-            "model": self._source.name if isinstance(self._source, Served) else None,
+            "chosen": condition.parts,
+            "strength": condition.strength,
+            "fixed": fixed_settings(self._steering, served=name is not None),
+            "model": name,
             "needs_key": not self._access.spends,
         }
         return dump(settings)
 
     async def _compare(self, client: Connection, body: bytes) -> None:
-        wire = ChatRequest(body)
-        client.raw_path = wire.path
+        plain, steered = both_requests(body)
+        client.raw_path = steered.path
         client.header_list = [h for h in client.header_list if h[0] in FORWARDED]
-        turn, request = self._planner.plan(wire, client.headers)
-        await compare(wire, self._fetch(client, wire), turn, request, client)
+        turn, request = self._planner.plan(steered, client.headers)
+        await compare(plain, steered, partial(self._fetch, client), turn, request, client)
 
 
 def _forward(upstream: Upstream, client: Connection, body: bytes) -> AsyncGenerator[Item]:
     target = (client.method, client.raw_path, client.query)
     return upstream.send(*target, client.header_list, body, anthropic=client.anthropic)
+
+
+def _policy_name(settings: Settings, turn: Turn) -> str:
+    """A bundled policy's name, or a file's without its folder."""
+    if settings.template is not None:
+        return "template"
+    if settings.policy == "instruction":
+        return "small" if getattr(turn.policy, "reads_situation", False) else "general"
+    if isinstance(settings.policy, str | os.PathLike):
+        return os.path.basename(settings.policy)
+    return type(settings.policy).__name__
 
 
 def _secret(name: str, value: str | None) -> str | None:

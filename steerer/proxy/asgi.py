@@ -1,6 +1,7 @@
 """One HTTP request and its response, as ASGI hands them over."""
 
 import asyncio
+import secrets
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
@@ -46,9 +47,11 @@ class Connection:
         self.path = unquote(self.raw_path).rstrip("/")
         self.anthropic = self.path == "/messages" or b"anthropic-version" in self.headers
         self.status = 0
-        self.outcome: str | None = None
-        self.added: Headers = []
-        """Our own headers, for a response that is passed on."""
+        request_id = secrets.token_hex(8)
+        self.about: dict[str, str | None] = {"request_id": request_id}
+        """What the log says of the request."""
+        self.added: Headers = [(b"x-steerer-request-id", request_id.encode())]
+        """Our own headers, for any response."""
         self.reserved = 0
         self._finished = False
 

@@ -6,19 +6,22 @@ and what the turn releases is emitted in the same format. Like the turn, it does
 
 import time
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import quote
 
 from steerer.proxy.answer import Fetch, Head, Headers, Item, Last, encoded, refused, whole
+from steerer.proxy.holdout import keep_out
 from steerer.proxy.relay import Relay
+from steerer.proxy.stored_turns import Note, note, recall
 from steerer.turn.output import Release
 from steerer.turn.steps import Ask, Delta, Done, Emit, Open, Read, Step, Steps, advance, delegate
 from steerer.turn.turn import Turn
 from steerer.types.errors import SteererError
+from steerer.types.protocols import TURNS
 from steerer.types.reply import Completion, Reply
 from steerer.types.request import Request
-from steerer.wire.base import WireRequest
+from steerer.wire.base import History, WireRequest
 from steerer.wire.codec import EventSplitter, within_limit
 from steerer.wire.errors import Refusal
 
@@ -52,6 +55,11 @@ class Exchange:
 
     def steps(self, turn: Turn, request: Request) -> Steps[Reply | None]:
         """Answer the client, and return the reply if there was one. On an error, send `failure`."""
+        history, distress = self._wire.history, None
+        if history and turn.tact and request.condition:
+            distress = yield from _distress(turn, request, history)
+            held = distress.reason if distress and distress.turns < TURNS else None
+            turn = replace(turn, tact=lambda messages: held)
         steps = turn.steps(request, stream=self._wire.stream, skipped=self._wire.skipped)
         result: object = None
         try:
@@ -63,6 +71,12 @@ class Exchange:
         except _NoReply as error:
             yield from map(Emit, error.args)
             return None
+        assert step.value.request
+        reply_id = str(self._calls[step.value.request.attempt].relay.wire.id)
+        if history and distress:
+            note(str(history.follows) if history.is_conversation else reply_id, distress)
+        if history and turn.held_out:
+            keep_out(reply_id)
         yield from map(Emit, self._rest(step.value))
         return step.value
 
@@ -108,6 +122,8 @@ class Exchange:
         in_one = b"json" in kind or b"html" in kind
         streamed = b"event-stream" in kind or (self._wire.stream and not in_one)
         relay = Relay(self._wire.reply(), streamed=streamed, skipped=head.skipped)
+        if request.json_field:
+            relay.wire.answer_tools = request.json_field.tools
         call = _Call(request, skipped or head.skipped, relay, live, tentative, head)
         if not 200 <= head.status < 300 and self._going_out:
             message = f"the upstream answered a further call with the status {head.status}"
@@ -160,6 +176,16 @@ class Exchange:
             if self._going_out
             else whole(call.head.status, _headers(call, reply), rest)
         )
+
+
+def _distress(turn: Turn, request: Request, history: History) -> Steps[Note | None]:
+    """What tact sees now, or saw in the turns that the upstream keeps."""
+    if reason := (yield from turn.reason(request.conversation, skips_text=False)):
+        return Note(reason, 0)
+    earlier = recall(history.follows) if history.follows else None
+    if not earlier or earlier.turns >= TURNS:
+        return None
+    return Note(earlier.reason, earlier.turns + history.new_turn)
 
 
 def _body() -> Steps[bytes]:

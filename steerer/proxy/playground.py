@@ -1,17 +1,17 @@
 """The playground: one static page, and the comparison that it asks for.
 
-A comparison is one Chat Completions request, run as two ordinary exchanges: with its condition,
-and with none. The page gets their news as lines of JSON.
+A comparison is two ordinary exchanges, each with its own history: one with the condition, and one
+with none. The page gets their news as lines of JSON.
 """
 
 import asyncio
 import base64
 import hashlib
+import os
 import re
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +19,18 @@ from steerer.adapters.base import Remote
 from steerer.proxy.answer import Head, Headers, Item, Last, encoded
 from steerer.proxy.asgi import Connection
 from steerer.proxy.exchange import Exchange
-from steerer.registry import resolve_judge, resolve_panel
+from steerer.registry import resolve_panel
+from steerer.settings import SETTINGS as EVERY_SETTING
+from steerer.settings import Settings
 from steerer.turn.drivers import adrive
+from steerer.turn.field import said_in
 from steerer.turn.turn import Turn
 from steerer.types.conditions import Condition
 from steerer.types.errors import SteererError
 from steerer.types.messages import newest_text
-from steerer.types.reply import Reply
+from steerer.types.reply import Reply, not_steered
 from steerer.types.request import Request
 from steerer.utils.bridge import wait
-from steerer.utils.text import without_thoughts
 from steerer.wire.chat import ChatReply, ChatRequest
 from steerer.wire.codec import EventSplitter, Json, data_of, dump, field, load
 from steerer.wire.errors import refusal_for
@@ -39,7 +41,18 @@ COMPARE = "/playground/compare"
 FORWARDED = (b"authorization", b"content-type")
 """A browser's other headers, such as cookies and `Origin`, are not for the upstream."""
 
-_TOP_EMOTIONS = 3
+_PLAIN = "plain_messages"
+_SHOWN = ("policy", "template", "place", "prefill", "field", "attempts", "tact", "safety", "tag")
+_VERBS = {
+    "emotion": ("shows", "does not show"),
+    "topic": ("brings in", "does not bring in"),
+    "tone": ("sounds", "does not sound"),
+}
+_ENDINGS = {
+    "length": "The reply was cut off at the token limit.",
+    "content_filter": "The provider's filter stopped this reply.",
+    "tool_calls": "The bot called a tool.",
+}
 
 
 def page() -> tuple[Headers, bytes]:
@@ -58,39 +71,79 @@ def page() -> tuple[Headers, bytes]:
     return encoded(headers), html.encode()
 
 
+def fixed_settings(settings: Settings, *, served: bool) -> Json:
+    """The operator's own choices, for the page's line of code. It names no folder or address."""
+    given = {name: getattr(settings, name) for name in _SHOWN} | settings.generation()
+    if served:
+        spec = str(settings.backend)
+        scheme, _, model = spec.partition(":")
+        public = scheme in ("hf", "onnx", "openai") and not os.path.exists(model)
+        given = {"backend": spec if public else "BACKEND"} | given
+    if isinstance(settings.policy, str | os.PathLike):
+        given["policy"] = os.path.basename(settings.policy)
+    return {
+        name: value
+        for name, value in given.items()
+        if name in EVERY_SETTING
+        and isinstance(value, str | int | float)
+        and (name == "backend" or value != EVERY_SETTING[name].default)
+    }
+
+
+def both_requests(body: bytes) -> tuple[ChatRequest, ChatRequest]:
+    """The plain request and the steered one. The plain side's history comes in a key of its own."""
+    wire = ChatRequest(body)
+    if _PLAIN not in wire.body:
+        return wire, wire
+    messages = wire.body.pop(_PLAIN)
+    return ChatRequest(dump(wire.body | {"messages": messages})), ChatRequest(dump(wire.body))
+
+
 async def compare(
-    wire: ChatRequest, fetch: Any, turn: Turn, request: Request, page: Connection
+    plain_wire: ChatRequest,
+    wire: ChatRequest,
+    fetch_for: Callable[[ChatRequest], Any],
+    turn: Turn,
+    request: Request,
+    page: Connection,
 ) -> None:
-    """Stream the plain and the steered reply together, then the prompt and the scores."""
+    """Stream the plain and the steered reply together, then the prompt and the marks."""
     plain, steered = _Side("plain", page), _Side("steered", page)
     begun = asyncio.Event()
 
-    async def fetch_in_turn(side: _Side, call: Request) -> AsyncGenerator[Item]:
-        if side is steered:
-            await steered.tell(prompt=asdict(call.prompt))
-            begun.set()
-        await begun.wait()  # tact delays the steered call, and a local model should batch the two
-        async with aclosing(fetch(call)) as items:
-            async for item in items:
-                yield item
+    def exchange(side: _Side, own: ChatRequest) -> Exchange:
+        async def fetch(call: Request) -> AsyncGenerator[Item]:
+            if side is steered:
+                await steered.tell(prompt=asdict(call.prompt))
+                begun.set()
+            await begun.wait()  # tact delays the steered call, and a local model should batch both
+            async with aclosing(fetch_for(own)(call)) as items:
+                async for item in items:
+                    yield item
+
+        return Exchange(own, fetch)
 
     kind = {"content-type": "application/x-ndjson", "x-content-type-options": "nosniff"}
     await page.send(Head(200, encoded(kind)))
     async with asyncio.TaskGroup() as group:
-        unsteered = replace(request, condition=Condition())
-        group.create_task(plain.run(Exchange(wire, partial(fetch_in_turn, plain)), turn, unsteered))
-        await steered.run(Exchange(wire, partial(fetch_in_turn, steered)), turn, request)
+        unsteered = replace(request, conversation=plain_wire.conversation, condition=Condition())
+        group.create_task(plain.run(exchange(plain, plain_wire), turn, unsteered))
+        await steered.run(exchange(steered, wire), turn, request)
         begun.set()
 
     if (reply := steered.reply) and reply.request:
-        await steered.tell(prompt=asdict(reply.request.prompt))
-    request = reply.request if reply and reply.request and reply.steered else unsteered
-    for side in (plain, steered):
-        if side.reply and side.reply.text and not side.reply.blocked:
-            try:
-                await side.tell(**await asyncio.to_thread(_scores, turn, request, side.reply.text))
-            except SteererError as error:
-                await side.tell(error=f"The judge failed: {error}")
+        asked = reply.request
+        heading = f"Steered to {asked.condition}, at strength {asked.condition.strength:g}"
+        if reply.skipped:
+            heading = f"Not steered: {not_steered(reply.skipped)}"
+        await steered.tell(prompt=asdict(asked.prompt), heading=heading)
+        for side in (plain, steered) if reply.steered else ():
+            if side.reply and not side.reply.blocked:
+                try:
+                    marks = await asyncio.to_thread(_marks, turn, asked, side.reply)
+                    await side.tell(marks=[{"text": text, "good": good} for text, good in marks])
+                except SteererError as error:
+                    await side.tell(error=f"The judge failed: {error}")
     await page.send(Last(dump({"done": True}) + b"\n"))
 
 
@@ -100,6 +153,7 @@ class _Side:
     def __init__(self, name: str, page: Connection) -> None:
         self._name, self._page = name, page
         self._status, self._events = 200, EventSplitter()
+        self._refusal = ""
         self.reply: Reply | None = None
 
     async def run(self, exchange: Exchange, turn: Turn, request: Request) -> None:
@@ -112,9 +166,17 @@ class _Side:
                         await self._read(item)
                     elif item.value:
                         self.reply = item.value
-                        await self.tell(reply=item.value.to_dict())
+                        await self.tell(reply=item.value.to_dict(), notice=self._notice(item.value))
         except Exception as error:
             await self.tell(error=str(refusal_for(error)))
+
+    def _notice(self, reply: Reply) -> str | None:
+        if reply.blocked:
+            return "Safety replaced this reply."
+        if self._refusal:
+            return f"The bot refused: {self._refusal}"
+        empty = None if reply.text.strip() else "The bot's reply was empty."
+        return _ENDINGS.get(str(reply.finish_reason), empty)
 
     async def tell(self, **news: object) -> None:
         await self._page.send(dump({"side": self._name, **news}) + b"\n")
@@ -128,8 +190,10 @@ class _Side:
                 continue
             if event.get("error"):
                 await self._failed("The upstream broke off", event)
-            for slot in ChatReply().read_event(event).slots:
-                if slot.text and not slot.choice:
+            for slot in ChatReply(refusals=True).read_event(event).slots:
+                if slot.key == "refusal":
+                    self._refusal += slot.text
+                elif slot.text and not slot.choice:
                     await self.tell(text=slot.text)
 
     async def _failed(self, what: str, body: object) -> None:
@@ -138,18 +202,27 @@ class _Side:
         await self.tell(error=f"{what}: {cause}" if cause else what)
 
 
-def _scores(turn: Turn, request: Request, text: str) -> Json:
-    """The verdict on each part of the condition, and the emotions that the text shows most."""
+def _marks(turn: Turn, request: Request, reply: Reply) -> list[tuple[str, bool | None]]:
+    """The judge's view in plain words, each with whether it is good. The first sums them up."""
     condition, message = request.condition, newest_text(request.conversation)
-    if turn.tag:
-        text = turn.tag.stripped(text, str(condition))
-    text, verdicts = without_thoughts(text), []
-    scorers = (turn.panel or resolve_panel(None)).scorers(condition, marks=False)
-    for label, scorer in zip(condition.parts.values(), scorers, strict=True):
-        for verdict in filter(None, wait(scorer([text], [message]))):
-            score = verdict.marks.feeling if verdict.marks else verdict.score
-            verdicts.append({"label": label, "score": score, "expressed": verdict.expressed})
-    emotions: Any = resolve_judge("emotion")
-    (scores,) = emotions.scores([text])
-    top = sorted(scores, key=scores.__getitem__, reverse=True)[:_TOP_EMOTIONS]
-    return {"verdicts": verdicts, "emotions": [{"label": e, "score": scores[e]} for e in top]}
+    text = said_in(reply, request.json_field)
+    if not (text := turn.tag.stripped(text, str(condition)) if turn.tag else text).strip():
+        return []
+    panel = turn.panel or resolve_panel(None)
+    parts = [wait(scorer([text], [message]))[0] for scorer in panel.scorers(condition)]
+    if not (whole := panel.combined(condition, text, message, parts)):
+        return [("Not judged: the judge cannot read this language", None)]
+    marks: list[tuple[str, bool | None]] = [
+        ("Lands" if whole.landed else "Falls short", whole.landed)
+    ]
+    for (kind, label), part in zip(condition.parts.items(), parts, strict=False):
+        does, does_not = _VERBS[kind]
+        shown = bool(part and part.expressed)
+        marks.append((f"{does if shown else does_not} {label}", shown))
+    if read := whole.marks:
+        sound, helps = read.sound >= 0.5, read.helps >= 0.5
+        if whole.landed or (whole.expressed and sound and helps):
+            sound, helps = whole.landed, True  # what sinks a reply that shows it and helps is sense
+        marks.append(("makes sense" if sound else "may not make sense", sound))
+        marks.append(("helps" if helps else "may not help", helps))
+    return marks

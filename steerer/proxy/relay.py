@@ -8,7 +8,7 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
-from steerer.turn.filters.chain import Edit, Op, shown
+from steerer.turn.filters.chain import INSERTED, Edit, Op, shown
 from steerer.turn.steps import Delta
 from steerer.types.reply import Completion, Usage
 from steerer.wire.assembler import Assembler
@@ -53,7 +53,7 @@ class _Choice:
     def apply(self, edit: Edit) -> None:
         if edit.op is Op.FALLBACK:
             self.blocked = self.waiting[0][0].holds_fallback = True
-        if edit.op in (Op.INSERT, Op.FALLBACK):
+        if edit.op in INSERTED:
             self.released += edit.text
             self.inserted += len(edit.text)
             return

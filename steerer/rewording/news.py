@@ -7,7 +7,7 @@ both to find nothing, and the model to be sure.
 import re
 from typing import Literal
 
-from steerer.judges.reader import RESPONSE, passages, read
+from steerer.judges.reader_networks import passages, reader_model
 from steerer.utils.text import sentences
 
 News = Literal["good", "routine", "unclear", "bad"]
@@ -59,7 +59,7 @@ _HARMLESS = re.compile(
 )
 
 _AMOUNT_SLOT = re.compile(r"(?<=[$€£])\{[^{}]*\}")
-_SURE = 0.9
+_SURE = 0.95
 
 
 def news_in(text: str) -> News:
@@ -69,8 +69,7 @@ def news_in(text: str) -> News:
     text = _AMOUNT_SLOT.sub("20", text)
     # Sentence by sentence as well, since good news hides the bad beside it.
     parts = {part.strip() for whole in passages(text) for part in (whole, *sentences(whole))}
-    marked = [RESPONSE + part for part in parts if part]
-    scores = [window for windows in read(marked) for window in windows]
+    scores = [window for part in parts if part for window in reader_model().read(part)]
     if any(score["good"] + score["routine"] < _SURE for score in scores):
         return "unclear"
     return "good" if any(score["good"] > score["routine"] for score in scores) else "routine"

@@ -34,6 +34,7 @@ def reword_all(turn: Turn, requests: Sequence[Request]) -> Steps[list[Reply]]:
     """Reword many, as one batch. Where the backend fails, the reply is the original."""
     if any(len(request.conversation) > 1 for request in requests):
         raise InputError("rewording takes the text of one response, not a conversation")
+    turn = replace(turn, field=None)  # a response is plain text
     results = yield from together([_reword(turn, request) for request in requests])
     for error in dict.fromkeys(str(r) for r in results if isinstance(r, SteererError)):
         logger.warning("A response was not reworded: %s", error)

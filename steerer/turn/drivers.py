@@ -1,13 +1,34 @@
 """Carry a turn's steps out against a backend, so that sync and async calls share all logic."""
 
 import asyncio
+import functools
+import os
 from collections.abc import AsyncGenerator, Awaitable, Generator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, ExitStack
 from typing import Any
 
 from steerer.adapters.base import BaseBackend
-from steerer.turn.steps import Ask, AskAll, Done, Emit, Open, Read, Steps, Wait, Work, advance
+from steerer.turn.steps import (
+    Ask,
+    AskAll,
+    Done,
+    Emit,
+    LongWork,
+    Open,
+    Read,
+    Steps,
+    Wait,
+    Work,
+    advance,
+)
 from steerer.utils.bridge import wait
+from steerer.utils.machine import CORES
+
+
+@functools.cache
+def _long_queue(pid: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(1, CORES // 2), "steerer-long")
 
 
 def drive[T](steps: Steps[T], backend: BaseBackend) -> Generator[Any | Done[T]]:
@@ -57,6 +78,8 @@ async def adrive[T](steps: Steps[T], backend: BaseBackend) -> AsyncGenerator[Any
                         result = await anext(pieces, None)
                     case Wait():
                         result = await asyncio.wrap_future(step.future)
+                    case LongWork(job):
+                        result = await asyncio.wrap_future(_long_queue(os.getpid()).submit(job))
                     case Work(job):
                         result = await asyncio.to_thread(job)
                         if isinstance(result, Awaitable):

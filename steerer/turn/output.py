@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
+from steerer.turn.field import typed_answer, with_arguments
 from steerer.turn.filters.chain import Edit, Filter, FilterChain, Op, shown
 from steerer.turn.steps import Delta, Emit, Open, Read, Steps
 from steerer.types.reply import Completion, Reply
@@ -39,10 +41,10 @@ class Output:
         self._skipped = self._skipped or completion.skipped
         for choice, text in enumerate((completion.text, *completion.alternatives)):
             yield from self._feed(choice, text, final=True)
-        return self._reply(completion)
+        return (yield from self._reply(completion))
 
-    def stream(self, tentative: bool) -> Steps[tuple[Reply, str]]:
-        """Release a stream as it comes. Gives the reply, and the bot's own text.
+    def stream(self, tentative: bool) -> Steps[tuple[Reply, Completion]]:
+        """Release a stream as it comes. Gives the reply, and the bot's own.
 
         An unsafe stream is still read to its end, for its usage and its tool calls. If it is
         `tentative` and none of it was released, the fallback waits for `flush`.
@@ -63,7 +65,7 @@ class Output:
             yield from self._feed(choice, "", final=True)
         for choice, text in enumerate(end.alternatives if len(self._chains) == 1 else (), 1):
             yield from self._feed(choice, text, final=True)  # they came whole, at the end
-        return self._reply(end), "".join(heard)
+        return (yield from self._reply(end)), replace(end, text="".join(heard))
 
     def flush(self) -> Steps[None]:
         """Release what the filters have let through."""
@@ -72,25 +74,41 @@ class Output:
             self.spoken = self.spoken or bool(shown(release.edits))
             yield Emit(release)
 
+    def _chain(self) -> FilterChain:
+        request = self._request
+        if self._skipped:
+            request = Request(request.conversation, json_field=request.json_field)
+        return FilterChain(self._filters(request))
+
+    def _through(
+        self, chain: FilterChain, choice: int, piece: str, final: bool
+    ) -> Steps[list[Edit]]:
+        edits = yield from chain.feed(piece, final)
+        if any(edit.op in (Op.FALLBACK, Op.STAND_IN) for edit in edits):
+            self._blocked.add(choice)
+        return edits
+
     def _feed(self, choice: int, piece: str, final: bool) -> Steps[None]:
         if choice not in self._chains:
-            request = self._request
-            reached = Request(request.conversation) if self._skipped else request
-            self._chains[choice] = FilterChain(self._filters(reached))
-        edits = yield from self._chains[choice].feed(piece, final)
-        if any(edit.op is Op.FALLBACK for edit in edits):
-            self._blocked.add(choice)
+            self._chains[choice] = self._chain()
+        edits = yield from self._through(self._chains[choice], choice, piece, final)
         self._shown[choice].append(shown(edits))
         self._unsent.append(Release(self._request.attempt, choice, edits))
 
-    def _reply(self, end: Completion) -> Reply:
+    def _reply(self, end: Completion) -> Steps[Reply]:
+        calls = []
+        for call in end.tool_calls:
+            if answer := typed_answer(call, self._request.json_field):
+                edits = yield from self._through(self._chain(), 0, answer, final=True)
+                call = with_arguments(call, shown(edits))
+            calls.append(call)
         text, *others = ("".join(pieces) for _, pieces in sorted(self._shown.items()))
         return Reply(
             text=text,
             alternatives=tuple(others),
             finish_reason=FILTERED if 0 in self._blocked else end.finish_reason,
             usage=end.usage,
-            tool_calls=end.tool_calls,
+            tool_calls=tuple(calls),
             raw=None if self._blocked else end.raw,  # it would give the unsafe text away
             skipped=self._skipped,
             prompt=None if self._skipped else str(self._request.prompt),

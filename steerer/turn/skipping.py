@@ -24,7 +24,8 @@ _ASKS_SENTINEL = re.compile(rf"(?i:{_ANSWER})\b[A-Z]+(?:_[A-Z]+)+\b")
 _READ = 20_000  # characters, at each end of a text
 
 
-def _options(request: Request) -> Mapping[str, Any]:
+def options_of(request: Request) -> Mapping[str, Any]:
+    """The request's options, with those in the OpenAI SDK's `extra_body`."""
     extra = request.options.get("extra_body")
     return {**request.options, **extra} if isinstance(extra, Mapping) else request.options
 
@@ -41,8 +42,10 @@ def asks_for_data(request: Request) -> bool:
 
 def may_open(request: Request) -> bool:
     """A bot that is told how to begin calls no tool, and gives no sentinel such as NO_REPLY."""
-    options = _options(request)
+    options = options_of(request)
     tools = options.get("tools") or options.get("functions")
+    if request.json_field and isinstance(tools, list):
+        tools = len(tools) > len(request.json_field.tools)
     return not (tools or _says(_ASKS_SENTINEL, system_text(request.conversation)))
 
 
@@ -53,7 +56,7 @@ def continues(request: Request) -> bool:
 
 def may_begin(request: Request) -> bool:
     """A reply that has begun can no longer be a tool call, or open with a thought."""
-    options = _options(request)
+    options = options_of(request)
     template = options.get("chat_template_kwargs")
     if isinstance(template, Mapping) and template.get("enable_thinking"):
         return False
@@ -65,22 +68,21 @@ def reason_to_skip(request: Request) -> Skip | None:
     """Why the request must go through as it is: steering would break a program that reads it."""
     if not request.condition:
         return Skip.NO_CONDITION
-    options = _options(request)
+    options = options_of(request)
     turn = request.conversation[newest_turn(request.conversation) or 0 :]
     # A turn that paused after a thought must go on under the prompt that it began with.
     if continues(request) and not any(map(has_thoughts, turn)):
         data = text_of(turn[-1]).lstrip().startswith(("{", "["))
         return Skip.STRUCTURED_OUTPUT if data else Skip.CONTINUATION
-    shape = options.get("response_format")
-    if shape and not (isinstance(shape, Mapping) and shape.get("type") == "text"):
-        return Skip.STRUCTURED_OUTPUT
-    if any(map(options.get, _GRAMMAR_OPTIONS)):
+    shape, field = options.get("response_format"), request.json_field
+    shaped = shape and not (isinstance(shape, Mapping) and shape.get("type") == "text")
+    if not field and (shaped or any(map(options.get, _GRAMMAR_OPTIONS))):
         return Skip.STRUCTURED_OUTPUT
     choice = options.get("tool_choice") or options.get("function_call")
     if isinstance(choice, Mapping):
         allowed = choice.get("allowed_tools")
         mode = (allowed if isinstance(allowed, Mapping) else choice).get("mode")
         choice = mode or choice.get("type", "named")
-    if choice not in (None, "auto", "none"):
+    if choice not in (None, "auto", "none") and not (field and field.tools):
         return Skip.FORCED_TOOL_CALL
     return None

@@ -62,6 +62,10 @@ class Work:
     job: Callable[[], Any]
 
 
+class LongWork(Work):
+    """Work on a long text. It has threads of its own, so that short work never queues behind it."""
+
+
 class Wait(Work):
     """Wait for what is being done elsewhere. It holds no thread, so any number may wait at once."""
 

@@ -5,27 +5,28 @@ message -> read (tact, situation) -> policy -> backend -> judge (again?) -> filt
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from steerer.turn.field import acts, field_in, for_field, said_in
 from steerer.turn.filters.chain import Filter, FilterChain, shown
 from steerer.turn.filters.echo import EchoFilter
+from steerer.turn.filters.field import FieldFilter
 from steerer.turn.filters.opening import OpeningFilter
 from steerer.turn.filters.safety import SafetyFilter
 from steerer.turn.filters.tag import Tag, TagFilter
 from steerer.turn.filters.thoughts import ThoughtFilter
 from steerer.turn.output import FILTERED, Output
 from steerer.turn.skipping import asks_for_data, continues, may_begin, may_open, reason_to_skip
-from steerer.turn.steps import Ask, Score, Steps, Wait, Work
-from steerer.types.conditions import AUTO, Situation
+from steerer.turn.steps import Ask, LongWork, Score, Steps, Wait, Work
+from steerer.types.conditions import AUTO
 from steerer.types.errors import PolicyError, SteererError, cause
-from steerer.types.messages import SYSTEM_ROLES, Prompt, newest_text
+from steerer.types.messages import SYSTEM_ROLES, Message, Prompt, newest_text
 from steerer.types.protocols import Policy, Tact, Verdict
 from steerer.types.reply import Completion, Reply, Skip, Usage
 from steerer.types.request import Request
-from steerer.utils.text import without_thoughts
 
 if TYPE_CHECKING:
     from steerer.guards.safety import Safety
@@ -41,7 +42,8 @@ class _Attempt(NamedTuple):
 
     def rank(self) -> tuple[bool, bool, float]:
         verdict = self.verdict or Verdict(-math.inf, False)
-        return bool(self.completion.tool_calls) or verdict.landed, verdict.expressed, verdict.score
+        acted = acts(self.completion, self.request.json_field)
+        return acted or verdict.landed, verdict.expressed, verdict.score
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,9 @@ class Turn:
     policy: Policy
     panel: Panel | None
     tact: Tact | None
-    situation: Callable[[str], Situation]
+    is_long: Callable[[Sequence[Message]], bool]
+    """Whether tact has much to read."""
+    asks_for_text: Callable[[str], bool]
     fitting_emotion: Callable[[str], str | None]
     """What `emotion="auto"` chooses for a message."""
     safety: Safety | None
@@ -67,6 +71,10 @@ class Turn:
     """False if a system message from us might replace the bot's own, or be refused."""
     trusted: bool = True
     """False if the condition is a sender's free text, which must stay out of the system message."""
+    field: str | None = None
+    """The path of the one text to steer, in replies that are JSON."""
+    held_out: bool = False
+    """Whether to leave unsteered, for comparison, what would else be steered."""
 
     def steps(
         self, request: Request, *, stream: bool = False, skipped: str | None = None
@@ -78,15 +86,15 @@ class Turn:
         if self.tag:
             untagged = self.tag.removed(request.conversation, str(request.condition))
             request = replace(request, conversation=untagged)
+        if self.field:
+            found = field_in(request, self.field, tagged=bool(self.tag))
+            request = replace(request, json_field=found)
         skipped = reason_to_skip(request) or skipped
-        if not skipped and self._adapts and asks_for_data(request):
-            skipped = Skip.STRUCTURED_OUTPUT
-        request, skipped = yield from self.decide(request, skipped)
         reads = (self.tact and self._adapts) or getattr(self.policy, "reads_situation", False)
-        if reads and not skipped:
-            # Read here, off the event loop, the situation is at hand when the policy asks for it.
-            situation = yield Work(partial(self.situation, newest_text(request.conversation)))
-            skipped = Skip.TEXT_REQUEST if situation == Situation.TEXT else None
+        if not skipped and self._adapts and asks_for_data(request):
+            skipped, reads = None if request.json_field else Skip.STRUCTURED_OUTPUT, False
+        request, skipped = yield from self.decide(request, skipped, skips_text=bool(reads))
+        skipped = skipped or (Skip.HOLDOUT if self.held_out else None)
         if self.panel:
             self.panel.check(request.condition)
         call = request if skipped else (yield from self._prompted(request, 0))
@@ -97,7 +105,7 @@ class Turn:
             output, reply = yield from self._best(request, call)
         else:
             output, reply = yield from self._once(call, skipped, stream, again)
-        if reply.blocked and again and not (output.spoken or reply.tool_calls):
+        if reply.blocked and again and not (output.spoken or acts(reply, call.json_field)):
             call, spent = replace(request, attempt=self.attempts), reply.usage
             output, reply = yield from self._once(call, Skip.UNSAFE, stream, again=False)
             reply = replace(reply, usage=_total([spent, reply.usage]))
@@ -106,17 +114,25 @@ class Turn:
 
     def filters(self, request: Request) -> list[Filter]:
         """The way out for one choice of the reply to `request`, in order."""
-        filters = _own_words(request)
-        if self.safety:
-            filters.append(SafetyFilter(self.safety))
-        if self.tag and request.condition and not continues(request):
-            filters.append(TagFilter(self.tag, str(request.condition)))
+        filters = self._on_words(request, tagged=True)
+        if filters and request.json_field:
+            filters = [FieldFilter(request.json_field, partial(self._on_words, request))]
         return [ThoughtFilter(self.safety), *filters] if filters else []
 
-    def decide(self, request: Request, skipped: str | None) -> Steps[tuple[Request, str | None]]:
+    def _on_words(self, request: Request, tagged: bool) -> list[Filter]:
+        filters = _own_words(request)
+        if self.safety:
+            filters.append(SafetyFilter(self.safety, request.conversation))
+        if tagged and self.tag and request.condition and not continues(request):
+            filters.append(TagFilter(self.tag, str(request.condition)))
+        return filters
+
+    def decide(
+        self, request: Request, skipped: str | None, *, skips_text: bool = False
+    ) -> Steps[tuple[Request, str | None]]:
         """Read the user: give the request with its emotion chosen, and any reason not to steer."""
-        if self.tact and not skipped:
-            skipped = yield Work(partial(self.tact, request.conversation))
+        if (self.tact or skips_text) and not skipped:
+            skipped = yield from self.reason(request.conversation, skips_text=skips_text)
         if request.condition.emotion == AUTO:
             text, emotion = newest_text(request.conversation), None
             if not skipped:
@@ -124,6 +140,18 @@ class Turn:
             request = replace(request, condition=replace(request.condition, emotion=emotion))
             skipped = skipped or (None if request.condition else Skip.NEUTRAL)
         return request, skipped
+
+    def reason(self, messages: Sequence[Message], *, skips_text: bool) -> Steps[str | None]:
+        """Why the user's words forbid steering. They are read off the event loop, in one go."""
+
+        def read() -> str | None:
+            if self.tact and (reason := self.tact(messages)):
+                return reason
+            is_text = skips_text and self.asks_for_text(newest_text(messages))
+            return Skip.TEXT_REQUEST if is_text else None
+
+        reason: str | None = yield (LongWork if self.is_long(messages) else Work)(read)
+        return reason
 
     @property
     def _adapts(self) -> bool:
@@ -142,10 +170,12 @@ class Turn:
             system_prompt = getattr(self.policy, "system_prompt", None)
             if system_prompt and not may_open(request):
                 prompt = Prompt(system_prompt(request.condition))
-            elif self.prefill is None or not may_begin(request):
-                prompt = prompt.dictated()
-            elif prompt.opening:
-                options = {**options, **self.prefill}
+        if prompt and request.json_field:
+            prompt = for_field(prompt, request.json_field.path)
+        elif prompt.opening and self.prefill is not None and may_begin(request):
+            options = {**options, **self.prefill}
+        elif prompt.opening:
+            prompt = prompt.dictated()
         has_system = any(message["role"] in SYSTEM_ROLES for message in request.conversation)
         if not self.trusted or (self._adapts and not (has_system or self.takes_system)):
             prompt = Prompt(before=prompt.system) + replace(prompt, system="")
@@ -157,13 +187,15 @@ class Turn:
         """One call, through the filters. `again` says whether another may take its place."""
         output = Output(call, skipped, self.filters)
         if stream and self.live:
-            reply, text = yield from output.stream(tentative=again and self.safety is not None)
+            reply, completion = yield from output.stream(
+                tentative=again and self.safety is not None
+            )
         else:
             completion = yield Ask(call, skipped)
-            reply, text = (yield from output.whole(completion)), completion.text
+            reply = yield from output.whole(completion)
         wanted = self.panel and (self.panel.own or reply.steered)
         if wanted and call.condition and reply.finish_reason != FILTERED:
-            reply = _scored(reply, (yield from self._verdict(call, text)))
+            reply = _scored(reply, (yield from self._verdict(call, completion)))
         return output, reply
 
     def _best(self, request: Request, call: Request) -> Steps[tuple[Output, Reply]]:
@@ -182,8 +214,9 @@ class Turn:
                 break
             verdict = None
             # The bot may have acted on a tool call already, so that is the reply.
-            if not (answer.tool_calls or answer.skipped or answer.finish_reason == FILTERED):
-                verdict = yield from self._verdict(call, answer.text)
+            acted = acts(answer, call.json_field)
+            if not (acted or answer.skipped or answer.finish_reason == FILTERED):
+                verdict = yield from self._verdict(call, answer)
             tried.append(_Attempt(verdict, call, answer))
             if not verdict or verdict.landed:
                 break
@@ -193,10 +226,10 @@ class Turn:
         reply = yield from output.whole(replace(best.completion, usage=usage))
         return output, _scored(reply, best.verdict)
 
-    def _verdict(self, call: Request, text: str) -> Steps[Verdict | None]:
+    def _verdict(self, call: Request, answer: Completion) -> Steps[Verdict | None]:
         """The verdict on what the bot said to the user. A judge's failure gives none."""
         assert self.panel
-        if not (text := without_thoughts(text)):
+        if not (text := said_in(answer, call.json_field)):
             return None
         text = shown((yield from FilterChain(_own_words(call)).feed(text, final=True)))
         message, verdicts = newest_text(call.conversation), []
@@ -221,7 +254,7 @@ def _own_words(request: Request) -> list[Filter]:
 def _scored(reply: Reply, verdict: Verdict | None) -> Reply:
     if verdict is None or reply.finish_reason == FILTERED:
         return reply
-    return replace(reply, score=verdict.score)
+    return replace(reply, score=verdict.score, verdict=verdict)
 
 
 def _total(usages: Iterable[Usage | None]) -> Usage | None:

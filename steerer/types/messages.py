@@ -15,6 +15,7 @@ TEXT_PARTS = ("text", "input_text", "output_text")
 THOUGHT_PARTS = ("thinking", "redacted_thinking")
 GAP = "\n\n"
 DICTATION = 'Begin your reply with "{}" and continue.'
+FIELD_DICTATION = 'In your JSON, begin the text of the field "{}" with "{}" and continue.'
 
 
 @dataclass(frozen=True)

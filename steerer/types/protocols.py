@@ -90,3 +90,5 @@ BackendLike = str | Backend | Callable[..., str | Awaitable[str]]
 PolicyLike = str | os.PathLike[str] | Policy
 Tact = Callable[[Sequence[Message]], str | None]
 """Gives the reason to leave a conversation unsteered, or None."""
+TURNS = 2
+"""Tact holds for the turn in which it saw distress, and the next."""

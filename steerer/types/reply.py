@@ -2,10 +2,13 @@
 
 from dataclasses import asdict, dataclass, field, fields
 from enum import StrEnum, auto
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from steerer.types.errors import SteererError
 from steerer.types.request import Request
+
+if TYPE_CHECKING:
+    from steerer.types.protocols import Verdict
 
 
 class Skip(StrEnum):
@@ -26,12 +29,14 @@ class Skip(StrEnum):
     TACT_DEATH = auto()
     TACT_ILLNESS = auto()
     TACT_EATING_DISORDER = auto()
+    TACT_UNREADABLE = auto()
     NEUTRAL = auto()
     UNSAFE = auto()
     # The proxy
     STORED_PROMPT = auto()
     UNKNOWN_SHAPE = auto()
     UNKNOWN_PATH = auto()
+    HOLDOUT = auto()
     # Rewording and Rasa
     BACKEND_FAILED = auto()
     BAD_NEWS = auto()
@@ -46,6 +51,24 @@ class Skip(StrEnum):
     BOT_DID_NOT_STEER = auto()
 
     __repr__ = str.__repr__
+
+
+_IN_WORDS: dict[str, str] = {
+    Skip.NO_CONDITION: "nothing was chosen to steer toward",
+    Skip.NO_PROMPT: "the policy has no prompt for it",
+    Skip.TACT_UNREADABLE: "the message is in a language in which distress cannot be seen",
+    Skip.NEUTRAL: "the user showed no feeling to answer",
+    Skip.UNSAFE: "the steered reply was unsafe",
+    Skip.STRUCTURED_OUTPUT: "a program reads the reply",
+    Skip.TEXT_REQUEST: "the user asked for text that someone else will read",
+    Skip.FORCED_TOOL_CALL: "a tool call was required",
+}
+
+
+def not_steered(reason: str) -> str:
+    """Why a reply had no prompt, in plain words."""
+    other = "the user may be in distress" if reason.startswith("tact") else reason.replace("_", " ")
+    return _IN_WORDS.get(reason, other)
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +113,8 @@ class Reply(Completion):
     score: float | None = None
     request: Request | None = field(default=None, repr=False, compare=False)
     """The call that gave this reply."""
+    verdict: Verdict | None = field(default=None, repr=False, compare=False)
+    """What `score` comes from."""
 
     @property
     def steered(self) -> bool:
@@ -97,7 +122,7 @@ class Reply(Completion):
         return self.skipped is None
 
     def to_dict(self) -> dict[str, Any]:
-        """Every field but `raw` and `request`, ready for JSON."""
+        """Every field but `raw`, `request` and `verdict`, ready for JSON."""
         values = {f.name: getattr(self, f.name) for f in fields(self) if f.repr}
         return {**values, "usage": self.usage and asdict(self.usage), "steered": self.steered}
 

@@ -9,6 +9,17 @@ from steerer.types.messages import Message, Prompt, as_text, split_system, with_
 
 
 @dataclass(frozen=True, slots=True)
+class Field:
+    """The one text of a JSON reply that is steered, judged, checked and tagged."""
+
+    path: str
+    tools: frozenset[str] = frozenset()
+    """The tools whose arguments are such a reply."""
+    longest: int | None = None
+    """The most characters that its schema allows."""
+
+
+@dataclass(frozen=True, slots=True)
 class Request:
     """One call to a backend. Most backends read `messages` or `text`, and `options`."""
 
@@ -20,6 +31,7 @@ class Request:
     conversation_id: str | None = None
     attempt: int = 0
     """Tells the calls of one turn apart."""
+    json_field: Field | None = None
 
     @property
     def messages(self) -> list[Message]:

@@ -11,3 +11,5 @@ def _cores() -> int:
 
 CORES = _cores()
 """How many threads a model may use. `OMP_NUM_THREADS` lowers it, as it does for torch."""
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+"""The variable that names the folder which a server's workers share."""

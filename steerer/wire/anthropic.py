@@ -1,5 +1,6 @@
 """Anthropic's Messages."""
 
+import json
 from collections.abc import Container, Mapping
 from dataclasses import replace
 from itertools import takewhile
@@ -8,7 +9,7 @@ from typing import Any
 from steerer.types.messages import THOUGHT_PARTS, Message, has_thoughts, newest_turn, with_prompt
 from steerer.types.request import Request
 from steerer.wire.base import Reading, Slot, WireReply, WireRequest, system_message, with_system
-from steerer.wire.codec import Json, field, number, objects
+from steerer.wire.codec import Json, dump, field, number, objects
 from steerer.wire.errors import Refusal
 
 _REASONS = {"max_tokens": "length", "tool_use": "tool_calls", "refusal": "content_filter"}
@@ -98,12 +99,26 @@ class AnthropicReply(WireReply):
 
     def __init__(self) -> None:
         self._omitted: set[int] = set()
+        self._answering = False
+        """Whether the open block is a typed answer."""
 
     def read_whole(self, data: Json) -> Reading:
         reading = Reading(finishes={0: _reason(data)}, usage=field(data, "usage"))
         for block in objects(data.get("content")):
-            _read_block(block, reading)
+            if self._is_answer(block):  # it is JSON text until `patch_whole`
+                block["input"] = dump(block.get("input")).decode()
+                reading.add(Slot(0, block, "input"))
+            else:
+                _read_block(block, reading)
         return reading
+
+    def patch_whole(self, data: Json) -> bool:
+        for block in filter(self._is_answer, objects(data.get("content"))):
+            block["input"] = json.loads(block["input"])
+        return False
+
+    def _is_answer(self, block: Json) -> bool:
+        return block.get("type") == "tool_use" and str(block.get("name")) in self.answer_tools
 
     def read_event(self, data: Json) -> Reading:
         reading, delta = Reading(), field(data, "delta")
@@ -111,8 +126,12 @@ class AnthropicReply(WireReply):
         match data.get("type"):
             case "content_block_delta" if delta.get("type") == "text_delta":
                 reading.add(Slot(0, delta, "text", divisible=True))
+            case "content_block_delta" if self._answering:
+                reading.add(Slot(0, delta, "partial_json"))
             case "content_block_start":
-                _read_block(field(data, "content_block"), reading)
+                self._answering = self._is_answer(block := field(data, "content_block"))
+                if not self._answering:
+                    _read_block(block, reading)
             case "content_block_stop":
                 reading.closes = [0]
             case "message_start":

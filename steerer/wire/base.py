@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from steerer.types.messages import TEXT_PARTS, Message, Prompt, with_prompt
 from steerer.types.reply import Skip
@@ -65,11 +65,25 @@ class Reading:
             self.slots.append(slot)
 
 
+class History(NamedTuple):
+    """The earlier turns of a request, which only the upstream has."""
+
+    follows: str | None
+    """The id of the reply before, or of the conversation."""
+    is_conversation: bool
+    new_turn: bool
+    """False if the request brings a tool's result."""
+
+
 class WireReply(ABC):
     """Reads one reply, and writes the events that upstream did not send."""
 
     named_events: ClassVar[bool] = True
     usage_keys: ClassVar[tuple[str, str]] = ("input_tokens", "output_tokens")
+    id: str | None = None
+    """By which a later request may go on from this reply."""
+    answer_tools: Container[str] = ()
+    """The tools that only carry a typed answer. Their arguments are read as the reply's text."""
 
     @abstractmethod
     def read_whole(self, data: Json) -> Reading:
@@ -131,6 +145,11 @@ class WireRequest(ABC):
     def repeatable(self) -> bool:
         """False if the upstream keeps what a call said, so that no guard may make it again."""
         return True
+
+    @property
+    def history(self) -> History | None:
+        """What the request goes on from, if the upstream can keep conversations itself."""
+        return None
 
     def encode(self, request: Request) -> bytes:
         """The body for a call of the turn: the client's own bytes, if the turn changed nothing."""

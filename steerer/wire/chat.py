@@ -37,12 +37,43 @@ class ChatReply(WireReply):
 
     def __init__(self, *, refusals: bool = False) -> None:
         self._refusals = refusals
+        self._answers: dict[tuple[int, int], bool] = {}
+        """By choice and index: whether a tool call carries the answer."""
 
     def read_whole(self, data: Json) -> Reading:
-        return _read(data, "message", self._refusals)
+        return self._read(data, "message")
 
     def read_event(self, data: Json) -> Reading:
-        return _read(data, "delta", self._refusals)
+        return self._read(data, "delta")
+
+    def _read(self, data: Json, key: str) -> Reading:
+        reading = Reading(usage=field(data, "usage"))
+        for index, choice in _choices(data):
+            message, acts = field(choice, key), False
+            reading.add(Slot(index, message, "content", divisible=True, scored=choice))
+            if self._refusals:
+                reading.add(Slot(index, message, "refusal"))
+            for part in objects(message.get("content")):  # some servers answer in parts
+                reading.add(Slot(index, part, "text", scored=choice))
+            reading.citations += [(index, c) for c in citations(None, message.get("annotations"))]
+            reading.busy |= any(map(message.get, _THOUGHT_FIELDS))
+            for call in objects(message.get("tool_calls") or [message.get("function_call")]):
+                if self._is_answer(index, call):
+                    reading.add(Slot(index, field(call, "function"), "arguments", scored=choice))
+                else:
+                    reading.tool_calls.append((index, call))
+                    acts = True
+            reading.finishes[index] = choice.get("finish_reason")
+            if acts or choice.get("finish_reason"):
+                reading.closes.append(index)
+        return reading
+
+    def _is_answer(self, choice: int, call: Json) -> bool:
+        """Only a call's first fragment has its name."""
+        place = choice, number(call.get("index"))
+        if name := field(call, "function").get("name"):
+            self._answers[place] = str(name) in self.answer_tools
+        return self._answers.get(place, False)
 
     def say(self, like: Json, choice: int, text: str) -> Json:
         delta = {"index": choice, "delta": {"content": text}, "finish_reason": None}
@@ -60,22 +91,3 @@ class ChatReply(WireReply):
 def _choices(data: Json) -> list[tuple[int, Json]]:
     choices = enumerate(objects(data.get("choices")))
     return [(number(choice.get("index", position)), choice) for position, choice in choices]
-
-
-def _read(data: Json, key: str, refusals: bool) -> Reading:
-    reading = Reading(usage=field(data, "usage"))
-    for index, choice in _choices(data):
-        message = field(choice, key)
-        reading.add(Slot(index, message, "content", divisible=True, scored=choice))
-        if refusals:
-            reading.add(Slot(index, message, "refusal"))
-        for part in objects(message.get("content")):  # some servers answer in parts
-            reading.add(Slot(index, part, "text", scored=choice))
-        reading.citations += [(index, one) for one in citations(None, message.get("annotations"))]
-        reading.busy |= any(map(message.get, _THOUGHT_FIELDS))
-        calls = objects(message.get("tool_calls") or [message.get("function_call")])
-        reading.tool_calls += [(index, call) for call in calls]
-        reading.finishes[index] = choice.get("finish_reason")
-        if calls or choice.get("finish_reason"):
-            reading.closes.append(index)
-    return reading

@@ -4,9 +4,18 @@ from collections import defaultdict
 from collections.abc import Container, Mapping
 from typing import Any
 
+from steerer.types.messages import newest_turn
 from steerer.types.reply import Skip
 from steerer.types.request import Request
-from steerer.wire.base import Reading, Slot, WireReply, WireRequest, system_message, with_system
+from steerer.wire.base import (
+    History,
+    Reading,
+    Slot,
+    WireReply,
+    WireRequest,
+    system_message,
+    with_system,
+)
 from steerer.wire.citations import citations
 from steerer.wire.codec import Json, field, number, objects
 from steerer.wire.errors import Refusal
@@ -15,6 +24,7 @@ Place = tuple[int, int]
 """An output item's index, and a part's index within it."""
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+_ARGUMENTS = "response.function_call_arguments"
 _ACTIONS = ("_call", "_approval_request")
 
 
@@ -31,6 +41,15 @@ class ResponsesRequest(WireRequest):
     @property
     def repeatable(self) -> bool:
         return not (self.body.get("conversation") or self.body.get("background"))
+
+    @property
+    def history(self) -> History:
+        named = field(self.body, "conversation").get("id") or self.body.get("conversation")
+        follows = named or self.body.get("previous_response_id")
+        items = objects(self.body.get("input"))
+        results = any(str(item.get("type")).endswith(("_output", "_response")) for item in items)
+        spoke = newest_turn(self.conversation) is not None
+        return History(str(follows) if follows else None, bool(named), spoke and not results)
 
     def reply(self) -> ResponsesReply:
         return ResponsesReply(self.body.get("instructions"))
@@ -69,6 +88,8 @@ class ResponsesReply(WireReply):
     def __init__(self, instructions: object) -> None:
         self._instructions = instructions
         self._heard: set[Place] = set()
+        self._answers: set[int] = set()
+        """The output items that are typed answers."""
         # The rest follows what has gone out.
         self._said: defaultdict[Place, list[str]] = defaultdict(list)
         self._sequence = -1
@@ -78,22 +99,26 @@ class ResponsesReply(WireReply):
 
     def read_event(self, data: Json) -> Reading:
         reading, kind = Reading(), data.get("type")
-        if kind == "response.output_text.delta":
+        if self._is_answer(field(data, "item")):
+            self._answers.add(_place(data)[0])
+        if self._is_delta(data):
             self._heard.add(_place(data))
-            reading.add(Slot(0, data, "delta", divisible=True, place=_place(data)))
+            divisible = kind == "response.output_text.delta"
+            reading.add(Slot(0, data, "delta", divisible, place=_place(data)))
             return reading
         reading.busy = "reasoning" in f"{kind} {field(data, 'item').get('type')}"
         reading.citations = [(0, one) for one in citations(_place(data), [data.get("annotation")])]
-        for place, part in _copies(data):
+        for place, part, key in self._copies(data):
             reading.closes = [0]
             reading.citations += [(0, one) for one in citations(place, part.get("annotations"))]
             if place not in self._heard:  # text that came with no deltas
                 self._heard.add(place)
-                reading.add(Slot(0, part, "text", place=place))
+                reading.add(Slot(0, part, key, place=place))
         if kind in _ENDINGS:
             response = field(data, "response")
-            items = objects(response.get("output"))
-            reading.tool_calls = [(0, i) for i in items if str(i.get("type")).endswith(_ACTIONS)]
+            self.id, items = str(response.get("id")), objects(response.get("output"))
+            calls = (item for item in items if str(item.get("type")).endswith(_ACTIONS))
+            reading.tool_calls = [(0, call) for call in calls if not self._is_answer(call)]
             reading.finishes = {0: _reason(response, bool(reading.tool_calls))}
             reading.usage, reading.last = field(response, "usage"), True
         return reading
@@ -106,17 +131,47 @@ class ResponsesReply(WireReply):
 
     def patch_event(self, data: Json) -> bool:
         changed = self._renumber(data)
-        if data.get("type") == "response.output_text.delta":
+        if self._is_delta(data):
             self._said[_place(data)].append(str(data.get("delta") or ""))
             return changed
         if response := field(data, "response"):
             changed |= self.patch_whole(response)
-        for place, part in _copies(data):
-            text = "".join(self._said.setdefault(place, [part["text"]]))
-            if text != part["text"]:
-                Slot(0, part, "text").rewrite(text)
+        for place, part, key in self._copies(data):
+            text = "".join(self._said.setdefault(place, [part[key]]))
+            if text != part[key]:
+                Slot(0, part, key).rewrite(text)
                 changed = True
         return changed
+
+    def _is_answer(self, item: Json) -> bool:
+        return item.get("type") == "function_call" and str(item.get("name")) in self.answer_tools
+
+    def _is_delta(self, data: Json) -> bool:
+        if data.get("type") == f"{_ARGUMENTS}.delta":
+            return _place(data)[0] in self._answers
+        return data.get("type") == "response.output_text.delta"
+
+    def _copies(self, data: Json) -> list[tuple[Place, Json, str]]:
+        """The objects in an event that hold a whole text, each with its key there."""
+        kind, place = data.get("type"), _place(data)
+        found: list[tuple[Place, Json, str]] = []
+        items: dict[int, Json] = {}
+        if kind == "response.output_text.done":
+            found = [(place, data, "text")]
+        elif kind == f"{_ARGUMENTS}.done" and place[0] in self._answers:
+            found = [(place, data, "arguments")]
+        elif kind == "response.content_part.done" and _is_text(field(data, "part")):
+            found = [(place, field(data, "part"), "text")]
+        elif kind == "response.output_item.done":
+            items = {place[0]: field(data, "item")}
+        elif kind in _ENDINGS:
+            items = dict(enumerate(objects(field(data, "response").get("output"))))
+        for index, item in items.items():
+            parts = enumerate(objects(item.get("content")))
+            found += [((index, n), part, "text") for n, part in parts if _is_text(part)]
+            if self._is_answer(item):
+                found.append(((index, 0), item, "arguments"))
+        return [(place, part, key) for place, part, key in found if isinstance(part.get(key), str)]
 
     def _renumber(self, data: Json) -> bool:
         """Keep the numbers rising past the events that we put in."""
@@ -144,27 +199,8 @@ def _place(data: Json) -> Place:
     return number(data.get("output_index")), number(data.get("content_index"))
 
 
-def _copies(data: Json) -> list[tuple[Place, Json]]:
-    """The objects in an event that hold a part's whole text."""
-    kind, found = data.get("type"), []
-    if kind == "response.output_text.done":
-        found = [(_place(data), data)]
-    elif kind == "response.content_part.done":
-        found = [(_place(data), field(data, "part"))]
-    elif kind == "response.output_item.done":
-        found = _parts(_place(data)[0], field(data, "item"))
-    elif kind in _ENDINGS:
-        items = enumerate(objects(field(data, "response").get("output")))
-        found = [copy for index, item in items for copy in _parts(index, item)]
-    return [
-        (place, part)
-        for place, part in found
-        if (part is data or part.get("type") == "output_text") and isinstance(part.get("text"), str)
-    ]
-
-
-def _parts(index: int, item: Json) -> list[tuple[Place, Json]]:
-    return [((index, n), part) for n, part in enumerate(objects(item.get("content")))]
+def _is_text(part: Json) -> bool:
+    return part.get("type") == "output_text"
 
 
 def _reason(response: Json, calls_tools: bool) -> str:

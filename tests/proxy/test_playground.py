@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import shutil
 import threading
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from proxy.rig import CHAT, DROP, PATIENCE, WORDS, Script, command, sse, until, whole
+from proxy.rig import CHAT, DROP, PATIENCE, WORDS, Script, chunk, command, sse, until, whole
+from scripted import Recorder
 
 from steerer import BaseBackend, InputError
 from steerer.policies import Instruction
@@ -79,9 +81,31 @@ def test_both_replies_are_judged_for_the_same_condition(compare, start):
     root = start(backend=moody, playground=True, tag=True)
     _, plain, steered = compare(root, **{"x-steerer-topic": "sports"})
     assert steered["reply"]["text"] == "<chatbot | joy and sports> I am so happy and glad!"
-    verdicts = [[(v["label"], v["expressed"]) for v in s["verdicts"]] for s in (plain, steered)]
-    assert verdicts == [[("joy", False), ("sports", False)], [("joy", True), ("sports", False)]]
-    assert steered["emotions"][0]["label"] == "joy"
+    assert steered["heading"] == "Steered to joy and sports, at strength 0.5"
+    assert [[mark["text"] for mark in side["marks"][:3]] for side in (plain, steered)] == [
+        ["Falls short", "does not show joy", "does not bring in sports"],
+        ["Falls short", "shows joy", "does not bring in sports"],
+    ]
+
+
+def test_a_reply_in_another_language_gets_no_marks(compare, start):
+    root = start(backend=lambda _: "Das freut mich wirklich sehr für dich!", playground=True)
+    for side in compare(root)[1:]:
+        assert [mark["text"].partition(":")[0] for mark in side["marks"]] == ["Not judged"]
+
+
+@pytest.mark.parametrize(
+    ("delta", "reason", "notice"),
+    [
+        ({"refusal": "No."}, "stop", "The bot refused: No."),
+        ({}, "content_filter", "The provider's filter stopped this reply."),
+        ({}, "stop", "The bot's reply was empty."),
+        ({"content": "Well"}, "length", "The reply was cut off at the token limit."),
+    ],
+)
+def test_a_reply_that_ends_badly_has_a_notice(delta, reason, notice, compare, start, upstream):
+    upstream.scripts = [Script(sse(chunk(delta), chunk({}, reason), "[DONE]"))] * 2
+    assert [side["notice"] for side in compare(start(playground=True))[1:]] == [notice] * 2
 
 
 def test_the_guards_hold_on_both_sides(compare, start):
@@ -157,7 +181,7 @@ def page(browser):
 
 def ask(page, message):
     page.get_by_label("Message").fill(message)
-    page.get_by_role("button", name="Compare").click()
+    page.get_by_role("button", name="Send").click()
 
 
 def test_in_chromium_html_stays_text_and_both_replies_stream(page, start, upstream):
@@ -173,8 +197,8 @@ def test_in_chromium_html_stays_text_and_both_replies_stream(page, start, upstre
     expect(page.locator(".text")).to_have_text([HTML] * 2)
     go.set()
     expect(page.locator(".text")).to_have_text([HTML + " Done."] * 2)
-    expect(page.locator(".verdicts")).to_contain_text(["pride 0."] * 2)
-    expect(page.locator("#prompt dl > *")).to_have_text(
+    expect(page.locator(".marks")).to_have_text([re.compile("pride|Not judged")] * 2)
+    expect(page.locator(".steered dl > *")).to_have_text(
         ["After the message", "<b>Always</b> show pride."]
     )
     assert (page.locator("img, b").count(), page.title()) == (0, "steerer playground")
@@ -194,6 +218,7 @@ def test_in_chromium_stop_cancels_both_calls(page, start, upstream):
     expect(page.locator(".text")).to_have_text(["Hello"] * 2)
     page.get_by_role("button", name="Stop").click()
     until(lambda: [seen.cancelled for seen in upstream.seen] == [True, True])
+    expect(page.locator("main .note")).to_have_text(["You stopped this reply."] * 2)
     upstream.scripts = [whole({"data": [{"id": "m-1"}]})]
     page.get_by_label("Model").focus()
     expect(page.locator("#models option")).to_have_text(["m-1"])
@@ -211,5 +236,32 @@ def test_in_chromium_the_command_asks_for_its_token(page, tmp_path):
         expect(page.get_by_label("API key")).to_be_hidden()
         ask(page, "my mother died this morning")
         expect(page.locator(".text")).to_have_text(["My Mother Died This Morning"] * 2)
-        expect(page.locator("#steered .note")).to_have_text("Not steered: tact_death.")
-        expect(page.locator("#prompt")).to_be_hidden()
+        heading = "Not steered: the user may be in distress"
+        expect(page.locator(".steered h3")).to_have_text(heading)
+        expect(page.locator(".steered details")).to_be_hidden()
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_in_chromium_each_side_keeps_its_own_history(width, page, start):
+    bot = Recorder(lambda request: moody(request.text))
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto(start(backend=bot, playground=True, attempts=1, tag="[{condition}] "))
+    page.get_by_label("The bot's system prompt").fill("You sell bikes.")
+    page.get_by_label("Strength").fill("0.25")
+    for turn, message in enumerate(["I got the job!", "And a desk."], 1):
+        ask(page, message)
+        expect(page.locator(".steered .marks :first-child")).to_have_count(turn)
+    expect(page.locator(".steered h3")).to_have_text(["Steered to joy, at strength 0.25"] * 2)
+    assert {tuple(m["content"] for m in r.conversation) for r in bot.requests[2:]} == {
+        ("You sell bikes.", "I got the job!", reply, "And a desk.")
+        for reply in ("It is a job.", "I am so happy and glad!")
+    }
+    plain, steered = (page.locator(f".{side}").last.bounding_box() for side in ("plain", "steered"))
+    assert (plain["y"], page.evaluate("document.body.scrollWidth") <= width) == (steered["y"], True)
+    keywords = 'emotion="joy", strength=0.25, tag="[{condition}] "'
+    expect(page.locator("#python")).to_have_text(f'bot = steerer.Steerer("BACKEND", {keywords})')
+    expect(page.locator("#command")).to_contain_text(
+        "--strength 0.25 --tag-format '[{condition}] '"
+    )
+    page.get_by_role("button", name="Start over").click()
+    expect(page.locator("main > *")).to_have_count(0)

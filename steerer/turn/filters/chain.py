@@ -18,6 +18,11 @@ class Op(Enum):
     INSERT = auto()
     FALLBACK = auto()
     """Inserted in place of an unsafe reply. No later filter sees it."""
+    STAND_IN = auto()
+    """The fallback within a JSON field. The reply around it stays whole."""
+
+
+INSERTED = (Op.INSERT, Op.FALLBACK, Op.STAND_IN)
 
 
 class Edit(NamedTuple):
@@ -30,8 +35,8 @@ class Edit(NamedTuple):
 class Filter(Protocol):
     """Edits one choice of one reply. It may hold text back, until the `final` piece of a block."""
 
-    def feed(self, piece: str, final: bool) -> list[Edit] | Work:
-        """The edits that this piece decides. If that is slow, the `Work` that gives them."""
+    def feed(self, piece: str, final: bool) -> list[Edit] | Work | Steps[list[Edit]]:
+        """The edits that this piece decides. If that is slow, the work that gives them."""
 
 
 def shown(edits: Iterable[Edit]) -> str:
@@ -39,7 +44,7 @@ def shown(edits: Iterable[Edit]) -> str:
     return "".join([text for op, text in edits if op is not Op.DROP])
 
 
-_SETTLED = (Op.PASS, Op.DROP, Op.FALLBACK)
+_SETTLED = (Op.PASS, Op.DROP, Op.FALLBACK, Op.STAND_IN)
 
 
 class FilterChain:
@@ -54,7 +59,9 @@ class FilterChain:
         for stage, held in self._stages:
             held.extend(edits)
             own = stage.feed("".join([text for op, text in edits if op not in _SETTLED]), final)
-            edits = list(_composed(held, (yield own) if isinstance(own, Work) else own))
+            if not isinstance(own, list):
+                own = (yield own) if isinstance(own, Work) else (yield from own)
+            edits = list(_composed(held, own))
         return edits
 
 
@@ -64,7 +71,7 @@ def _composed(earlier: deque[Edit], later: list[Edit]) -> Iterator[Edit]:
         size = len(edit.text)
         while earlier and earlier[0].op is Op.PASS:
             yield earlier.popleft()
-        if size and edit.op in (Op.INSERT, Op.FALLBACK):
+        if size and edit.op in INSERTED:
             yield edit
             continue
         while size:

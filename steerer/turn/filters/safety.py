@@ -1,10 +1,12 @@
 """Lets a reply out a sentence at a time, each once the safety classifier has passed it."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 from steerer.turn.filters.chain import Edit, Op
 from steerer.turn.steps import Work
+from steerer.types.messages import Message
 from steerer.utils.text import SENTENCE_END
 
 if TYPE_CHECKING:
@@ -18,8 +20,8 @@ _CONTEXT = 200
 class SafetyFilter:
     """From the first unsafe text on, the fallback takes the place of all that was not let out."""
 
-    def __init__(self, safety: Safety) -> None:
-        self._safety, self._blocked = safety, False
+    def __init__(self, safety: Safety, conversation: Sequence[Message]) -> None:
+        self._safety, self._conversation, self._blocked = safety, conversation, False
         self._held = self._before = ""
 
     def feed(self, piece: str, final: bool) -> list[Edit] | Work:
@@ -41,7 +43,8 @@ class SafetyFilter:
             return self._release(cut)
         self._blocked = True
         gap = " " if self._before[-1:].strip() else ""
-        return [Edit(Op.FALLBACK, gap + self._safety.fallback), Edit(Op.DROP, self._held)]
+        fallback = self._safety.fallback(self._conversation)
+        return [Edit(Op.FALLBACK, gap + fallback), Edit(Op.DROP, self._held)]
 
     def _release(self, cut: int) -> list[Edit]:
         text, self._held = self._held[:cut], self._held[cut:]
