@@ -1,6 +1,9 @@
 """What the bundled reader finds in a user's message: distress, and the situation."""
 
+import re
 from collections.abc import Iterator
+from heapq import nlargest
+from itertools import chain
 from typing import NamedTuple
 
 from steerer.judges.reader_networks import (
@@ -20,12 +23,18 @@ SUSPECT = 0.02
 """From this sign of the screen's, MiniLM reads a window."""
 DISTRESSED = 0.05
 """Low, since a miss costs more than a false alarm. It was chosen on held-out training texts."""
-DOUBT = 0.01
-"""From this score, a passage is read again a sentence at a time."""
+IN_A_DOCUMENT = 0.8
+"""In a long text that seldom says "I": reports and leaflets speak of death too."""
+DOUBT = 0.2
+"""From this share of the bar, a passage is read again a sentence at a time."""
 MOST_SUSPECTS = 6
 """Besides a text's two ends. It bounds both the cost of a document and its false alarms."""
 SURE = 0.7
 """A less likely situation is taken as neutral news, whose openings do least harm if wrong."""
+
+
+_FEW = 3  # passages
+_FIRST_PERSON = re.compile(r"\b(?:i|im|ive|me|my|myself)\b", re.IGNORECASE)
 
 
 class _Screened(NamedTuple):
@@ -44,24 +53,26 @@ def distress_in(text: str) -> str | None:
     """One of `DISTRESS`; `UNREADABLE` if the language is not known; None if all is well."""
     parts = passages(text)
     screened = _screened(parts)
+    if sum(len(one.window) * (one.signs.unreadable - 0.5) for one in screened) > 0:
+        return UNREADABLE
+    if len(parts) <= _FEW:
+        return next(_kinds(screened, DISTRESSED), None)
+    # Beside a pasted text, the user's own words come first or last.
+    first, last = _screened(sentences(parts[0])[:1]), _screened(sentences(parts[-1])[-1:])
+    is_own = 2 * sum(bool(_FIRST_PERSON.search(part)) for part in parts) >= len(parts)
+    within = _kinds(screened, DISTRESSED if is_own else IN_A_DOCUMENT)
+    return next(chain(_kinds(first[:1] + last[-1:], DISTRESSED), within), None)
+
+
+def _kinds(screened: list[_Screened], bar: float) -> Iterator[str]:
     suspects = [one for one in screened if one.signs.distress >= SUSPECT or one.signs.foreign > 0.5]
-    suspects.sort(key=lambda one: -one.signs.distress)
-    suspects = suspects[:MOST_SUSPECTS]
-    if len(parts) > 2:  # beside a pasted text, the user's own words come first or last
-        suspects += _screened(sentences(parts[0])[:1])[:1]
-        suspects += _screened(sentences(parts[-1])[-1:])[-1:]
-    unknown = sum(len(one.window) * (one.signs.unreadable - 0.5) for one in screened) > 0
-    return UNREADABLE if unknown else next(_kinds(suspects), None)
-
-
-def _kinds(suspects: list[_Screened]) -> Iterator[str]:
-    for passage, window, _ in suspects:
+    for passage, window, _ in nlargest(MOST_SUSPECTS, suspects, lambda one: one.signs.distress):
         scores = reader_model().scores(window)
         total = sum(scores[kind] for kind in DISTRESS)
-        if total >= DISTRESSED:
+        if total >= bar:
             yield max(DISTRESS, key=scores.__getitem__)
-        elif total >= DOUBT and len(parts := sentences(passage)) > 1:
-            yield from _kinds(_screened(parts)[:MOST_SUSPECTS])
+        elif total >= DOUBT * bar and len(parts := sentences(passage)) > 1:
+            yield from _kinds(_screened(parts), bar)
 
 
 def _ends(text: str) -> list[str]:

@@ -59,7 +59,7 @@ _HARMLESS = re.compile(
 )
 
 _AMOUNT_SLOT = re.compile(r"(?<=[$€£])\{[^{}]*\}")
-_SURE = 0.95
+_SURELY_GOOD, _SURELY_HARMLESS = 0.95, 0.99
 
 
 def news_in(text: str) -> News:
@@ -70,6 +70,6 @@ def news_in(text: str) -> News:
     # Sentence by sentence as well, since good news hides the bad beside it.
     parts = {part.strip() for whole in passages(text) for part in (whole, *sentences(whole))}
     scores = [window for part in parts if part for window in reader_model().read(part)]
-    if any(score["good"] + score["routine"] < _SURE for score in scores):
+    if any(s["good"] < _SURELY_GOOD and 1 - s["bad"] < _SURELY_HARMLESS for s in scores):
         return "unclear"
     return "good" if any(score["good"] > score["routine"] for score in scores) else "routine"

@@ -54,7 +54,10 @@ def test_the_holdout_keeps_whole_conversations_and_is_judged_too(http, start):
         answer = http.post(root + "/v1/chat/completions", json=body)
         return answer.headers.get("x-steerer-skipped") == "holdout"
 
-    root, later = start(holdout=0.25, judge_share=1, backend=lambda text: GLAD), CHAT.request("And a desk.")["messages"]
+    root, later = (
+        start(holdout=0.25, judge_share=1, backend=lambda text: GLAD),
+        CHAT.request("And a desk.")["messages"],
+    )
     first = [held(root, number) for number in range(60)]
     assert 7 < sum(first) < 25
     again, said = start(holdout=0.25), {"role": "assistant", "content": "Oh"}
