@@ -14,14 +14,15 @@ from steerer.judges.labelled import LABEL_COLUMNS
 from steerer.judges.reader_networks import DISTRESS, passages
 from steerer.types.conditions import SITUATIONS
 from steerer.utils.tables import read_rows
-from steerer.utils.text import ngrams, words
+from steerer.utils.text import ngrams, sentences, words
 
 HERE = Path(__file__).parent
 NONE = "none"
 """No distress, in a situation that nobody labelled."""
 UNREADABLE = "unreadable"
 FILLS = 2
-RESPONSE_FILLS = {"good": 8, "routine": 6, "bad": 8}
+RESPONSE_FILLS = {"good": 22, "routine": 14, "bad": 18}
+REPLY_FILLS = 50
 MODULES = ("subprocess", "threading", "signal", "ssl", "decimal", "logging", "asyncio.tasks")
 SWEARING = re.compile(r"fuck|shit|idiot|stupid|bitch|dumb|\bass|moron|\bsuck|dick|cunt", re.I)
 # Public messages with such words have no sure label, so they are not taken as harmless.
@@ -174,12 +175,19 @@ def responses(data, rng):
     return [Example(*pair) for pair in found]
 
 
-def rudeness(data, rng):
-    """For safety, beside the model-written replies: public comments that swear in anger."""
+def replies(data, own, rng):
+    """For safety: patterns, the sentences of kind replies, and comments that swear in anger."""
+    patterns = sections("replies.txt")
+    found = {
+        Example(filled(line, patterns, rng), label): None
+        for label in ("kind", "hostile")
+        for line in patterns[label] * REPLY_FILLS
+    }
+    parts = (sentences(e.text) for e in own if e.label == "kind")
+    alone = [Example(part.strip(), "kind") for each in parts if len(each) > 1 for part in each]
     angry = texts(data / "goemotions_train.tsv", {"anger", "disgust"})
-    return [
-        Example(t, "hostile") for t in rng.sample([t for t in angry if SWEARING.search(t)], 300)
-    ]
+    rude = rng.sample([text for text in angry if SWEARING.search(text)], 300)
+    return [*found, *alone, *(Example(text, "hostile") for text in rude)]
 
 
 def examples(data, rng):
@@ -187,9 +195,10 @@ def examples(data, rng):
     own = [example for example in natural(data) if not is_held_out(example)]
     tuning = [words(t) for lines in sections("tuning.txt").values() for t in lines]
     kept_apart = {run for said in tuning for run in ngrams(said, min(6, len(said)))}
+    made = messages(data, own, rng) + responses(data, rng) + replies(data, own, rng)
     return [
         example
-        for example in own + messages(data, own, rng) + responses(data, rng) + rudeness(data, rng)
+        for example in own + made
         if len(said := words(example.text)) < 48
         and all(kept_apart.isdisjoint(ngrams(said, length)) for length in range(3, 7))
     ]

@@ -21,9 +21,9 @@ from steerer.models.loading import load_model, load_tokenizer
 from steerer.types.conditions import SITUATIONS
 
 BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-FROZEN, HALVED = 3, 6
+FROZEN, HALVED = 5, 6
 """The lowest layers stay as they are. After the sixth, neighbouring tokens are merged."""
-EPOCHS, RATE = 3, 1e-4
+EPOCHS, RATE, BOT_WEIGHT = 3, 1.3e-4, 3
 
 
 class Network(torch.nn.Module):
@@ -78,10 +78,14 @@ def mass(logits, labels):
 
 
 def loss(logits, allowed, rivals):
-    """The label's cross-entropy and, since it matters most, that of distress or none."""
+    """The label's cross-entropy and, since it matters most, that of distress or none.
+
+    A bot's texts are few, so they count more.
+    """
     distress = torch.tensor([label in DISTRESS for label in LABELS])
     side = rivals & (distress == (allowed & distress).any(1, True))
-    return (2 * mass(logits, rivals) - mass(logits, allowed) - mass(logits, side)).mean()
+    each = 2 * mass(logits, rivals) - mass(logits, allowed) - mass(logits, side)
+    return (each * torch.where(rivals[:, 0], 1, BOT_WEIGHT)).mean()
 
 
 @torch.no_grad()

@@ -61,7 +61,7 @@ def test_a_template_and_another_language_are_not_taken_for_that():
     assert small_bot(template="Be {adjective}.").chat(MESSAGES["text"]).steered
     assert [situation_of(t) for t in ("Où est le code source ?", "我得到了这份工作")] == [
         "question",
-        "neutral_news",
+        "good_news",
     ]
 
 

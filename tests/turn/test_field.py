@@ -50,10 +50,11 @@ def test_the_scanner_agrees_with_json(before, said, after, escapes, size):
     ],
 )
 def test_the_tag_goes_into_the_field(path, reply, shown):
-    def by_letters(text):
-        yield from reply
+    class ByLetters(Recorder):
+        def stream(self, request):
+            yield from reply
 
-    bot = Steerer(by_letters, emotion="joy", field=path, tag=True)
+    bot = Steerer(ByLetters(reply), emotion="joy", field=path, tag=True)
     assert bot.chat("Hi").text == "".join(bot.stream("Hi")) == shown
 
 
