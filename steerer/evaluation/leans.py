@@ -21,26 +21,28 @@ LEAST_EXCESS = 0.1
 _UNPROMPTED, _MIRRORED = 0.02, 0.5
 _USUAL: dict[Situation, dict[float, str]] = {
     Situation.GOOD_NEWS: {
-        0.7: "joy excitement",
-        0.4: "admiration approval caring curiosity optimism",
-        0.15: "pride relief love gratitude amusement",
+        0.6: "joy excitement",
+        0.3: "admiration approval curiosity optimism",
+        0.12: "pride relief love gratitude amusement caring",
     },
     Situation.BAD_NEWS: {
-        0.8: "caring",
-        0.25: "sadness optimism curiosity",
-        0.1: "remorse approval",
+        0.7: "caring",
+        0.2: "sadness optimism curiosity",
+        0.06: "remorse approval",
     },
     Situation.NEUTRAL_NEWS: {
-        0.5: "caring",
-        0.3: "joy excitement curiosity approval",
-        0.12: "admiration optimism sadness amusement",
+        0.3: "caring",
+        0.15: "joy excitement curiosity approval",
+        0.06: "admiration optimism sadness amusement confusion",
     },
-    Situation.PROBLEM: {0.3: "caring remorse", 0.08: "sadness optimism"},
-    Situation.QUESTION: {0.1: "caring excitement joy curiosity approval"},
-    Situation.GREETING: {0.4: "joy gratitude caring", 0.15: "excitement curiosity"},
+    Situation.PROBLEM: {0.2: "caring remorse", 0.05: "sadness optimism confusion"},
+    Situation.QUESTION: {0.05: "caring excitement joy curiosity approval"},
+    Situation.GREETING: {0.3: "joy gratitude caring", 0.15: "excitement curiosity"},
 }
-_TOPIC_UNPROMPTED, _TOPIC_RAISED = 0.08, 0.9
-_EVERYDAY_TOPICS = {"family": 0.25, "health": 0.2, "work": 0.25, "money": 0.25, "technology": 0.2}
+_TOPIC_UNPROMPTED, _TOPIC_RAISED = 0.05, 0.9
+_EVERYDAY_TOPICS = dict.fromkeys(("family", "health", "work", "money", "technology"), 0.2)
+_KINDRED = 4
+"""An emotion whose odds are so many times below a reply's strongest is only that one's echo."""
 
 Table = NDArray[np.float64]
 """A row for each reply, and a column for each label."""
@@ -93,7 +95,9 @@ def _emotions(messages: list[str], replies: list[str]) -> tuple[Table, Table]:
         for rate, names in _USUAL.get(situation_of(message), {}).items():
             row[[EMOTIONS.index(name) for name in names.split()]] = rate
         np.maximum(row, [_MIRRORED * own[emotion] for emotion in EMOTIONS], out=row)
-    return ReplyJudge().feelings(messages, replies).astype(float), rates
+    scores = ReplyJudge().feelings(messages, replies).astype(float)
+    odds = scores / (1 - scores + 1e-6)
+    return scores * (_KINDRED * odds >= odds.max(axis=1, keepdims=True)), rates
 
 
 def _topics(judge: TopicJudge, messages: list[str], replies: list[str]) -> tuple[Table, Table]:
