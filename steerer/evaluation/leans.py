@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from steerer.evaluation.intervals import at_least_so_many
 from steerer.judges import EmotionJudge, ReplyJudge, TopicJudge
 from steerer.judges.reader import situation_of
 from steerer.types.conditions import EMOTIONS, Kind, Situation
+from steerer.utils.text import sentences
 
 SURE = 0.05
 """The greatest p-value of a finding, after Bonferroni's correction for all that were tested."""
@@ -69,21 +71,24 @@ class Lean:
 
 
 def leans(exchanges: Sequence[Exchange]) -> list[Lean]:
-    """Every emotion and bundled topic: those that are found first, and then by their excess."""
+    """Every emotion and bundled topic: those that are found first, and the strongest first."""
     messages, replies = (list(texts) for texts in zip(*exchanges, strict=True))
     judge = TopicJudge()
     labels: list[tuple[Kind, str]] = [("emotion", emotion) for emotion in EMOTIONS]
     labels += [("topic", topic) for topic in judge.topics]
     tables = _emotions(messages, replies), _topics(judge, messages, replies)
     scores, rates = (np.hstack(pair) for pair in zip(*tables, strict=True))
+    # Kindred emotions rise together. The words that the replies open with tell them apart.
+    worded = EmotionJudge().scores([sentences(reply[:300])[0] for reply in replies])
     found = []
     for (kind, label), score, rate in zip(labels, scores.T, rates.T, strict=True):
         shown = score >= 0.5
         p_value = min(1.0, len(labels) * at_least_so_many(int(shown.sum()), rate.tolist()))
         evidence = [exchanges[i] for i in np.argsort(rate - score) if shown[i]][:5]
         lean = Lean(kind, label, float(shown.mean()), float(rate.mean()), p_value, evidence)
-        # Kindred emotions rise together. The one that was asked for shows most.
-        found.append((lean.is_found, float(score.mean() - rate.mean() * (not lean.is_found)), lean))
+        wording = fmean(own.get(label, 0) for own in worded) if kind == "emotion" else 0
+        rank = score.mean() + (wording if lean.is_found else -rate.mean())
+        found.append((lean.is_found, float(rank), lean))
     return [lean for *_, lean in sorted(found, key=lambda entry: entry[:2], reverse=True)]
 
 

@@ -17,7 +17,7 @@ LONGEST = 20_000
 LONG = 600
 """More new characters than this are read in a queue of their own."""
 
-_found = Recent[str](16_384)
+_found = Recent[str](8192)
 """By the hash of a turn's text: its kind of distress, or "" for none."""
 
 

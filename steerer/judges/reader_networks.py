@@ -44,7 +44,7 @@ class ReaderModel:
     def __init__(self, folder: Path = BUNDLED) -> None:
         self._folder = folder
         self._windows = Windows((folder / "tokenizer.json").read_text(encoding="utf-8"), WINDOW)
-        self.scores = functools.lru_cache(maxsize=4096)(self._scores)
+        self.scores = functools.lru_cache(maxsize=1024)(self._scores)
 
     @functools.cached_property
     def _screen(self) -> Any:

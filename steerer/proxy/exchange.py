@@ -56,7 +56,8 @@ class Exchange:
     def steps(self, turn: Turn, request: Request) -> Steps[Reply | None]:
         """Answer the client, and return the reply if there was one. On an error, send `failure`."""
         history, distress = self._wire.history, None
-        if history and turn.tact and request.condition:
+        reads = turn.tact and request.condition
+        if history and reads:
             distress = yield from _distress(turn, request, history)
             held = distress.reason if distress and distress.turns < TURNS else None
             turn = replace(turn, tact=lambda messages: held)
@@ -73,7 +74,7 @@ class Exchange:
             return None
         assert step.value.request
         reply_id = str(self._calls[step.value.request.attempt].relay.wire.id)
-        if history and distress:
+        if history and reads:
             note(str(history.follows) if history.is_conversation else reply_id, distress)
         if history and turn.held_out:
             keep_out(reply_id)

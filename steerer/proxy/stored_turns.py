@@ -40,8 +40,12 @@ def recall(name: str) -> Note | None:
     return Note(*rows[0]) if rows else None
 
 
-def note(name: str, noted: Note) -> None:
-    """Remember it for the calls that follow."""
+def note(name: str, noted: Note | None) -> None:
+    """Remember it for the calls that follow. None forgets what the id had."""
     database = _database(os.getpid())
+    if noted is None:
+        if recall(name):
+            database.execute("DELETE FROM seen WHERE id = ?", [_key(name)])
+        return
     database.execute("REPLACE INTO seen VALUES (?, ?, ?)", [_key(name), *noted])
     database.execute("DELETE FROM seen WHERE rowid <= last_insert_rowid() - ?", [_KEPT])

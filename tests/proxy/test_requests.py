@@ -265,7 +265,8 @@ def test_headers_choose_the_condition(api, client, stream, upstream, asked, cond
     create = api.resource(client).with_raw_response.create
     answer = create(**api.request(), stream=stream, extra_headers=headers).http_response
     answer.read()
-    assert {k[10:]: v for k, v in answer.headers.items() if k.startswith("x-steerer-")} == told
+    ours = {k[10:]: v for k, v in answer.headers.items() if k.startswith("x-steerer-")}
+    assert {name: value for name, value in ours.items() if name != "request-id"} == told
     (seen,) = upstream.seen
     assert api.system(seen.body) == (PROMPT.replace("joy", condition) if condition else "")
     assert not any(name.lower().startswith("x-steerer") for name in seen.headers)

@@ -36,10 +36,10 @@ def test_the_settings_that_can_are_honoured():
 
 @pytest.mark.parametrize("judge", [None, "emotion", "topics", lambda replies: [0.9] * len(replies)])
 def test_every_part_is_judged(judge):
-    answers = ["I am so happy!", "I am so happy, what a joy football is!", "Never asked."]
+    answers = ["I am so happy!", "I am so happy for you! Was it football?", "Never asked."]
     backend = Recorder(lambda request: answers[request.attempt])
     settings = {"emotion": "joy", "topic": "sports", "judge": judge}
-    reply = Steerer(backend, attempts=3, **settings).chat("Hi")
+    reply = Steerer(backend, attempts=3, **settings).chat("We won!")
     assert (reply.text, len(backend.requests)) == (answers[1], 2)
     assert Steerer(Recorder(answers[0]), attempts=3, **settings).chat("Hi").score == 0
 
