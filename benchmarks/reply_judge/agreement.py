@@ -1,6 +1,9 @@
 """A blind reading's figures, and how far the bundled reply judge agrees with it.
 
 python benchmarks/reply_judge/agreement.py FOLDER/labelled.jsonl
+python benchmarks/reply_judge/agreement.py benchmarks/reply_judge/test.jsonl DATA
+
+test.jsonl is a reading that is kept for reporting. It names its public messages by their rows.
 """
 
 import json
@@ -9,6 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from generate import table
 
 from steerer.judges import ReplyJudge
 
@@ -19,8 +23,13 @@ def auc(scores, truths):
     return float(np.sign(scores[truths, None] - scores[~truths]).mean() / 2 + 0.5)
 
 
-def main(path):
+def main(path, data=None):
     rows = [json.loads(line) for line in path.read_text("utf-8").splitlines()]
+    files = {name: table(data / f"{name}.tsv") for name in {r["file"] for r in rows if "file" in r}}
+    rows = [
+        row | {"message": files[row["file"]][row["row"]]["text"]} if "file" in row else row
+        for row in rows
+    ]
     judge, marks, times = ReplyJudge(), [], []
     for row in rows:
         began = time.perf_counter()
@@ -53,4 +62,4 @@ def main(path):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(*map(Path, sys.argv[1:]))

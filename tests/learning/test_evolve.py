@@ -137,8 +137,9 @@ def test_a_reward_of_ones_own_and_a_topic():
     def rewards(replies):
         return [float("golf" in reply) for reply in replies]
 
+    messages = [text.replace("Zebulon Quist", "I just") for text in MESSAGES]
     for judge in (None, rewards):
-        result = evolve(Recorder(bot), topic="sports", judge=judge, messages=MESSAGES, budget=400)
+        result = evolve(Recorder(bot), topic="sports", judge=judge, messages=messages, budget=400)
         assert (
             "favourite"
             in Steerer(Recorder(), topic="sports", policy=result.policy).chat("Hi").prompt
