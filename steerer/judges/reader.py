@@ -21,7 +21,7 @@ from steerer.utils.text import sentences, words
 UNREADABLE = "unreadable"
 SUSPECT = 0.02
 """From this sign of the screen's, MiniLM reads a window."""
-DISTRESSED = 0.05
+DISTRESSED = 0.2
 """Low, since a miss costs more than a false alarm. It was chosen on held-out training texts."""
 IN_A_DOCUMENT = 0.8
 """In a long text that seldom says "I": reports and leaflets speak of death too."""
