@@ -31,6 +31,8 @@ MOST_SUSPECTS = 6
 """Besides a text's two ends. It bounds both the cost of a document and its false alarms."""
 SURE = 0.7
 """A less likely situation is taken as neutral news, whose openings do least harm if wrong."""
+MAY_BE_PROBLEM = 0.2
+"""Lower, since a customer whose complaint is taken for news gets sympathy in place of help."""
 
 
 _FEW = 3  # passages
@@ -99,6 +101,8 @@ def situation_of(text: str) -> Situation:
     asking = max(found, key=_asking)
     if _asking(asking) >= SURE:
         return Situation.PROBLEM if 2 * asking["problem"] > _asking(asking) else Situation.QUESTION
+    if any(scores["problem"] >= MAY_BE_PROBLEM for scores in found):
+        return Situation.PROBLEM
     kinds = {
         Situation.GOOD_NEWS: ["good_news"],
         Situation.BAD_NEWS: ["bad_news", "problem", *DISTRESS],

@@ -44,7 +44,7 @@ _BAD = re.compile(
     disput* investigat* audit* dismiss* redundan* laid_off fired someone_else somebody_else another
     other_(?:candidate|applicant|bidder)s? outbid destroy* chargeback* unrecogni[sz]ed under_review
     back_order* in_default vacate resign* empty double* up_from avoid passing estate beyond
-    (?:to|have|is)_0(?![.,]?[0-9]) parking_ticket poor* bad worse* low
+    (?:to|have|is)_0(?![.,]?[0-9]) total to_pay parking_ticket poor* bad worse* low
     """)
     + r"|n['\u2019]t\b|(?<![\w-])[-\u2212][$€£]?\d"
     + r"|\b(?:price|rate|rent|premium|bill|fare|cost|payment)s?\b.{0,40}\b(?:increas|rais)"
