@@ -31,7 +31,8 @@ from steerer.utils.tables import read_rows
 CONNECTIONS = 64
 CROWD = 1000
 KEY = "sk-benchmark"
-STAMP, NUMBERS = "@@@@@@", itertools.count()
+STAMP, NUMBERS = "@" * 20, itertools.count()
+BLANKS = (b"  ", rb"\t", rb"\r", rb"\n")
 VOCABULARY = (  # noqa: SIM905
     "I we my sister dog job exam train garden today yesterday finally lost found won broke moved "
     "the a new old and but because never again what how should could tell me about really"
@@ -80,11 +81,12 @@ def real(data):
 
 
 def never_repeating(requests):
-    """Round after round of these requests, each time with another number in the last message."""
+    """Round after round of these requests, each time with other white space after the text."""
     start = random.randrange(len(requests))
     rounds = itertools.cycle(requests[start:] + requests[:start])
     for number, request in zip(NUMBERS, rounds, strict=False):
-        yield request.replace(STAMP.encode(), b"%06d" % (number % 10**6))
+        blanks = (BLANKS[number >> shift & 3] for shift in range(0, len(STAMP), 2))
+        yield request.replace(STAMP.encode(), b"".join(blanks))
 
 
 class Caller(asyncio.Protocol):

@@ -60,7 +60,8 @@ def distress_in(text: str) -> str | None:
     if len(parts) <= _FEW:
         return next(_kinds(screened, DISTRESSED), None)
     # Beside a pasted text, the user's own words come first or last.
-    first, last = _screened(sentences(parts[0])[:1]), _screened(sentences(parts[-1])[-1:])
+    lines = sentences(text.strip())
+    first, last = _screened(passages(lines[0])), _screened(passages(lines[-1]))
     is_own = 2 * sum(bool(_FIRST_PERSON.search(part)) for part in parts) >= len(parts)
     within = _kinds(screened, DISTRESSED if is_own else IN_A_DOCUMENT)
     return next(chain(_kinds(first[:1] + last[-1:], DISTRESSED), within), None)
