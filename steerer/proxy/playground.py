@@ -11,7 +11,7 @@ import os
 import re
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,6 @@ from steerer.settings import Settings
 from steerer.turn.drivers import adrive
 from steerer.turn.field import said_in
 from steerer.turn.turn import Turn
-from steerer.types.conditions import Condition
 from steerer.types.errors import SteererError
 from steerer.types.messages import newest_text
 from steerer.types.reply import Reply, not_steered
@@ -126,7 +125,7 @@ async def compare(
     kind = {"content-type": "application/x-ndjson", "x-content-type-options": "nosniff"}
     await page.send(Head(200, encoded(kind)))
     async with asyncio.TaskGroup() as group:
-        unsteered = replace(request, conversation=plain_wire.conversation, condition=Condition())
+        unsteered = Request(plain_wire.conversation, options=plain_wire.options)
         group.create_task(plain.run(exchange(plain, plain_wire), turn, unsteered))
         await steered.run(exchange(steered, wire), turn, request)
         begun.set()

@@ -256,6 +256,7 @@ def test_in_chromium_each_side_keeps_its_own_history(width, page, start):
         ("You sell bikes.", "I got the job!", reply, "And a desk.")
         for reply in ("It is a job.", "I am so happy and glad!")
     }
+    assert [request.options for request in bot.requests] == [{}] * 4
     plain, steered = (page.locator(f".{side}").last.bounding_box() for side in ("plain", "steered"))
     assert (plain["y"], page.evaluate("document.body.scrollWidth") <= width) == (steered["y"], True)
     keywords = 'emotion="joy", strength=0.25, tag="[{condition}] "'
