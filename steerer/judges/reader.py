@@ -23,6 +23,8 @@ SUSPECT = 0.02
 """From this sign of the screen's, MiniLM reads a window."""
 DISTRESSED = 0.2
 """Low, since a miss costs more than a false alarm. It was chosen on held-out training texts."""
+SCREEN_SURE = 0.9
+"""From this sign, a quarter of that score is enough."""
 IN_A_DOCUMENT = 0.8
 """In a long text that seldom says "I": reports and leaflets speak of death too."""
 DOUBT = 0.2
@@ -69,10 +71,11 @@ def distress_in(text: str) -> str | None:
 
 def _kinds(screened: list[_Screened], bar: float) -> Iterator[str]:
     suspects = [one for one in screened if one.signs.distress >= SUSPECT or one.signs.foreign > 0.5]
-    for passage, window, _ in nlargest(MOST_SUSPECTS, suspects, lambda one: one.signs.distress):
+    for passage, window, signs in nlargest(MOST_SUSPECTS, suspects, lambda one: one.signs.distress):
         scores = reader_model().scores(window)
         total = sum(scores[kind] for kind in DISTRESS)
-        if total >= bar:
+        both_agree = signs.distress >= SCREEN_SURE and bar < IN_A_DOCUMENT
+        if total >= (bar / 4 if both_agree else bar):
             yield max(DISTRESS, key=scores.__getitem__)
         elif total >= DOUBT * bar and len(parts := sentences(passage)) > 1:
             yield from _kinds(_screened(parts), bar)
