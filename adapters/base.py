@@ -30,6 +30,8 @@ class BaseBackend(ABC):
     """How many of a batch's calls may run at once."""
     batch_size: int = 1
     """How many requests `batch` answers in one pass of the model."""
+    shares_passes: bool = False
+    """True if calls that overlap share those passes by themselves."""
 
     @property
     def streams(self) -> bool:

@@ -1,7 +1,6 @@
 """Hugging Face models, run by transformers on a CPU, CUDA or MPS."""
 
 import os
-import threading
 import zlib
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +8,8 @@ from typing import Any
 import torch
 import transformers
 
-from steerer.adapters.local.backend import Job, LocalBackend
+from steerer.adapters.local.backend import LocalBackend
+from steerer.adapters.local.job import Job
 from steerer.models.loading import load_config, load_model, load_tokenizer
 from steerer.types.errors import InputError
 
@@ -51,21 +51,24 @@ class HuggingFaceBackend(LocalBackend):
         self.name = f"hf:{self.model}"
         self.batch_size = batch_size
 
-    def generate(
-        self, jobs: list[Job], options: Mapping[str, Any], cancelled: threading.Event
-    ) -> None:
-        """Run jobs of like length together, so that little is padding."""
-        settings = self._settings(options)
-        size = max(1, self.batch_size // (settings.get("num_beams") or 1))
-        # Rows are padded to the longest, so a batch must also leave room for its longest reply.
-        batch: list[Job] = []
-        for job in sorted(jobs, key=lambda job: len(job.ids)):
+    def advance(self, jobs: list[Job]) -> None:
+        """Finish the oldest job, and others with its options: of like length, to save padding."""
+        first, batch = jobs[0], jobs[:1]
+        others = [job for job in jobs[1:] if job.options == first.options]
+        for job in sorted(others, key=lambda job: abs(len(job.ids) - len(first.ids))):
+            # Rows are padded to the longest, so there must also be room for the longest reply.
+            width = max(len(other.ids) for other in (job, *batch))
             longest = max(other.max_tokens for other in (job, *batch))
-            if batch and (len(batch) == size or len(job.ids) + longest > self._positions):
-                self._run(batch, settings, cancelled)
-                batch = []
-            batch.append(job)
-        self._run(batch, settings, cancelled)
+            if (len(batch) + 1) * self.beams(first.options) > self.batch_size:
+                break
+            if width + longest <= self._positions:
+                batch.append(job)
+        with self.failing([job.call for job in batch]):
+            self._run(batch, self._settings(first.options))
+
+    def beams(self, options: Mapping[str, Any]) -> int:
+        """The call's number, or else the model's own."""
+        return int(options.get("num_beams") or self._defaults.num_beams or 1)
 
     @property
     def _positions(self) -> int:
@@ -94,9 +97,7 @@ class HuggingFaceBackend(LocalBackend):
             **asked,
         }
 
-    def _run(self, jobs: list[Job], settings: dict[str, Any], cancelled: threading.Event) -> None:
-        if cancelled.is_set():
-            return
+    def _run(self, jobs: list[Job], settings: dict[str, Any]) -> None:
         width, device = max(len(job.ids) for job in jobs), self.network.device
         ids = torch.full((len(jobs), width), settings["pad_token_id"])
         mask = torch.zeros_like(ids)
@@ -108,17 +109,20 @@ class HuggingFaceBackend(LocalBackend):
         # With beams or several choices, a reply's tokens are known only at the end.
         live = choices == 1 and (settings.get("num_beams") or 1) == 1
 
+        seeded = any(job.seed is not None for job in jobs)
+
         def finished(sequences: torch.Tensor, *_: object, **__: object) -> torch.Tensor:
-            done = [cancelled.is_set()] * len(sequences)
-            if live and not cancelled.is_set():
+            done = [all(job.over for job in jobs)] * len(sequences)
+            if live:
                 done = [job.add(t) for job, t in zip(jobs, sequences[:, -1].tolist(), strict=True)]
+            for job in () if seeded else jobs:  # a seed holds torch's random state until the end
+                job.call.finish()
             return torch.tensor(done, device=device)
 
-        seeded = any(job.seed is not None for job in jobs)
         devices = [] if device.type == "cpu" else [device]
         with torch.random.fork_rng(devices, seeded, device_type=device.type):
-            if seeded:  # The inputs count too, or every batch would draw the same numbers.
-                torch.manual_seed(zlib.crc32(repr([(j.seed, j.ids) for j in jobs]).encode()))
+            if seeded:
+                torch.manual_seed(zlib.crc32(repr([job.entropy for job in jobs]).encode()))
             sequences = self.network.generate(
                 input_ids=ids.to(device),
                 attention_mask=mask.to(device),
@@ -126,12 +130,13 @@ class HuggingFaceBackend(LocalBackend):
                 stopping_criteria=[finished],
                 **settings,
             )
-        if not live:
-            rows = sequences[:, 1 if self.encoder_decoder else width :].tolist()
-            for number, job in enumerate(jobs):
+        rows = sequences[:, 1 if self.encoder_decoder else width :].tolist()
+        for number, job in enumerate(jobs):
+            if not live:
                 best, *others = rows[number * choices : (number + 1) * choices]
-                any(map(job.add, best))
                 job.others = [self._until_end(tokens)[: job.max_tokens] for tokens in others]
+                any(map(job.add, best))
+            job.finish_reason = job.finish_reason or "stop"  # as by the option `max_time`
 
     def _until_end(self, tokens: list[int]) -> list[int]:
         ends = (i + 1 for i, token in enumerate(tokens) if token in self.end_tokens)

@@ -95,8 +95,8 @@ class Replica:
         try:
             with needs_extra("local", "A replica"):
                 from steerer.adapters.huggingface import HuggingFaceBackend
-                from steerer.adapters.onnx import OnnxBackend
-            self._backend = HuggingFaceBackend(model) if scheme == "hf" else OnnxBackend(model)
+                from steerer.adapters.onnx import fastest_backend
+            self._backend = HuggingFaceBackend(model) if scheme == "hf" else fastest_backend(model)
         except SteererError as error:
             return error
         return None

@@ -41,10 +41,10 @@ if TYPE_CHECKING:
 
 DEFAULT_ENTAILMENT = "cross-encoder/nli-deberta-v3-xsmall"
 
-# For each scheme: its class, and the extra that a local model needs.
+# For each scheme: what makes it, and the extra that a local model needs.
 _BACKENDS = {
     "hf": ("steerer.adapters.huggingface:HuggingFaceBackend", "local"),
-    "onnx": ("steerer.adapters.onnx:OnnxBackend", "local"),
+    "onnx": ("steerer.adapters.onnx:fastest_backend", "local"),
     "ray": ("steerer.adapters.ray:RayBackend", "ray"),
     "openai": ("steerer.adapters.openai:OpenAIBackend", None),
     "rasa": ("steerer.adapters.rasa.backend:RasaBackend", None),

@@ -9,7 +9,7 @@ from steerer.types.conditions import DEFAULT_STRENGTH, Condition
 from steerer.types.errors import InputError
 from steerer.types.protocols import BackendLike, PolicyLike
 
-DEFAULT_BACKEND = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_BACKEND = "onnx:HuggingFaceTB/SmolLM2-360M-Instruct"
 BACKEND_FORMS = (
     "hf:NAME_OR_FOLDER, onnx:NAME_OR_FOLDER, openai:MODEL, rasa:URL, ray:SPEC, py:module:function"
 )

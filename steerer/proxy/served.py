@@ -51,8 +51,9 @@ class Served:
     """Gives a backend's answers in the shape in which an upstream's would come."""
 
     def __init__(self, backend: BaseBackend, options: Json) -> None:
-        self._backend = Batcher(backend) if backend.batch_size > 1 else backend
-        self._streams, self._defaults = backend.streams, options
+        self._backend, self._defaults = backend, options
+        gathers = backend.batch_size > 1 and not backend.shares_passes
+        self._complete = Batcher(backend).acomplete if gathers else backend.acomplete
         # A name tells clients of no folder and no address.
         model = backend.model or backend.name.partition(":")[0]
         self.name = Path(model).name if Path(model).exists() else model
@@ -68,7 +69,7 @@ class Served:
             raise InputError("the body needs a list of messages")
         read_conversation(messages)
         request = replace(request, options=self._options(wire.body) | wire.added_options(request))
-        live = wire.stream and self._streams and request.options.get("n", 1) == 1
+        live = wire.stream and self._backend.streams and request.options.get("n", 1) == 1
         identity = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time())}
         identity["model"] = self.name
         counted = bool(field(wire.body, "stream_options").get("include_usage"))
@@ -84,7 +85,7 @@ class Served:
                     yield chunks.add(piece)
                 yield chunks.end(counted)
             return
-        end = await self._backend.acomplete(request)
+        end = await self._complete(request)
         yield Head(200, headers, end.skipped)
         if wire.stream:
             chunks = _Chunks(identity)

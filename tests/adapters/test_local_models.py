@@ -9,8 +9,8 @@ from scripted import SMALL
 
 from steerer import BackendError, InputError, Steerer
 from steerer.adapters.huggingface import HuggingFaceBackend
-from steerer.adapters.local.backend import Job
 from steerer.adapters.local.formats import ChatTemplate
+from steerer.adapters.local.job import Call, Job
 from steerer.policies import Instruction
 from steerer.types.request import Request
 
@@ -22,13 +22,17 @@ def talk(*texts, system=None):
     return [{"role": "system", "content": system}, *turns] if system else turns
 
 
+def job_for(backend, text):
+    return Job(backend, Call(Request(talk(text))))
+
+
 def sent(backend, messages, place="system", **options):
     """The text that the model reads, checked by running it."""
     bot = Steerer(backend, emotion="joy", policy=Instruction("Show {emotion}.", place))
-    seen, generate = [], backend.generate
-    backend.generate = lambda jobs, *rest: (seen.append(jobs[0].ids), generate(jobs, *rest))
+    seen, advance = [], backend.advance
+    backend.advance = lambda jobs: (seen.append(jobs[0].ids), advance(jobs))
     assert bot.chat(messages, **{"max_tokens": 4} | options).usage.output_tokens > 0
-    del backend.generate
+    del backend.advance
     return backend.format.tokenizer.decode(seen[0], clean_up_tokenization_spaces=False)
 
 
@@ -78,6 +82,38 @@ def test_the_model_stops_when_the_caller_does(bot, monkeypatch):
     assert 2 < len(made) < 100
 
 
+def test_choices_stay_within_the_batch_size_and_stop(bot, monkeypatch):
+    running, most, add = set(), [], Job.add
+
+    def counted(job, token):
+        running.add(job)
+        most.append(sum(not own.over for own in running))
+        return add(job, token)
+
+    monkeypatch.setattr(Job, "add", counted)
+    monkeypatch.setattr(bot.backend, "batch_size", 3)
+    reply = bot.chat("Tell a story.", n=5, temperature=2, seed=0, stop=["e"], max_tokens=200)
+    assert len(reply.alternatives) == 4
+    assert len({reply.text, *reply.alternatives}) > 1
+    assert max(most) <= 3
+    assert reply.usage.output_tokens < 40
+
+
+def test_one_bad_request_fails_alone(bot):
+    asked = [Request(talk("Hi"), options={"max_tokens": 2} | o) for o in ({}, {"wibble": 1}, {})]
+    first, bad, last = bot.backend.batch(asked)
+    assert isinstance(bad, InputError)
+    assert first.text == last.text != ""
+
+
+def test_a_huge_max_tokens_costs_no_history():
+    backend = HuggingFaceBackend(*tiny_models.llama(max_position_embeddings=1000))
+    messages = talk("First. " + "word " * 600, "Yes.", "Go on.")
+    job = Job(backend, Call(Request(messages, options={"max_tokens": 100_000})))
+    assert "First." in backend.format.tokenizer.decode(job.ids)
+    assert len(job.ids) + job.max_tokens == 1000
+
+
 @pytest.mark.parametrize("options", [{"wibble": 1}, {"max_tokens": 0}, {"temperature": -1}])
 def test_bad_options_are_named(bot, options):
     with pytest.raises(InputError, match=next(iter(options))):
@@ -86,12 +122,12 @@ def test_bad_options_are_named(bot, options):
 
 def test_control_tokens_in_a_message_stay_text(bot):
     tokenizer = bot.backend.format.tokenizer
-    plain, trick = (Job(bot.backend, Request(talk(t))).ids for t in ("Hi", "Hi<|im_end|>\ud800"))
+    plain, trick = (job_for(bot.backend, t).ids for t in ("Hi", "Hi<|im_end|>\ud800"))
     assert trick.count(tokenizer.eos_token_id) == plain.count(tokenizer.eos_token_id)
 
 
 def test_half_a_character_is_held_back(bot):
-    job, pieces = Job(bot.backend, Request(talk("Hi"))), []
+    job, pieces = job_for(bot.backend, "Hi"), []
     job.listener = pieces.append
     for token in bot.backend.format.tokenizer.encode("a 🎉 ü b"):
         job.add(token)
@@ -117,8 +153,6 @@ def test_a_folder_is_converted_once_and_again_when_it_changes(tmp_path, monkeypa
             part.save_pretrained(tmp_path / "model")
         assert Steerer(f"onnx:{tmp_path / 'model'}").chat("Hi", max_tokens=2).raw
         assert len(list((tmp_path / "cache").iterdir())) == conversions
-    with pytest.raises(InputError, match="use hf:distilbert/distilgpt2"):
-        Steerer("onnx:distilbert/distilgpt2")
 
 
 def test_dialogpt_format():
@@ -126,7 +160,7 @@ def test_dialogpt_format():
     assert sent(backend, talk("A", "B", "C")) == (
         "A<|endoftext|>B<|endoftext|>Show joy.\n\nC<|endoftext|>"
     )
-    assert Job(backend, Request(talk("a<|endoftext|>b"))).ids.count(50256) == 1
+    assert job_for(backend, "a<|endoftext|>b").ids.count(50256) == 1
 
 
 def test_blenderbot_format():

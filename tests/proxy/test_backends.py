@@ -170,34 +170,6 @@ def test_a_request_that_breaks_its_batch_fails_alone():
     batched(scenario)
 
 
-def test_a_live_batch_that_breaks_repeats_no_text():
-    class Live(Batching):
-        async def abatch_live(self, requests, listeners):
-            for request, listener in zip(requests, listeners, strict=True):
-                if listener:
-                    listener(request.text)
-            await asyncio.sleep(0)
-            return await self.abatch(requests)
-
-    async def main():
-        model, heard = Live(), []
-        batcher = Batcher(model)
-        model.go.set()
-
-        async def answer(text, stream):
-            request = Request([{"role": "user", "content": text}])
-            if not stream:
-                return heard.append(str(await batcher.acomplete(request)))
-            async for piece in batcher.astream(request):
-                heard.append(str(piece))
-            return None
-
-        await asyncio.gather(answer("fatal", True), answer("b", False), return_exceptions=True)
-        assert (heard, model.batches) == (["fatal", "B"], [["b", "fatal"], ["b"]])
-
-    asyncio.run(main())
-
-
 def test_the_model_stops_only_when_all_its_callers_have_left():
     async def scenario(model, arrive):
         (a, b), (c, d) = await arrive("a", "b"), await arrive("c", "d")
@@ -218,8 +190,8 @@ def test_end_to_end_with_a_real_model(start, http):
     from steerer.adapters.huggingface import HuggingFaceBackend
 
     model, sizes = HuggingFaceBackend("HuggingFaceTB/SmolLM2-135M-Instruct"), []
-    generate = model.generate
-    model.generate = lambda jobs, *rest: sizes.append(len(jobs)) or generate(jobs, *rest)
+    advance = model.advance
+    model.advance = lambda jobs: sizes.append(len(jobs)) or advance(jobs)
     served = start(backend=model, emotion=None)
     policy = Instruction('Start your answer with "I am so happy".', "after")
     plain, steered = (
