@@ -9,6 +9,7 @@ import torch
 import transformers
 
 from steerer.adapters.local.backend import LocalBackend
+from steerer.adapters.local.formats import format_for
 from steerer.adapters.local.job import Job
 from steerer.models.loading import load_config, load_model, load_tokenizer
 from steerer.types.errors import InputError
@@ -45,7 +46,14 @@ class HuggingFaceBackend(LocalBackend):
             raise InputError("this model has no name: pass HuggingFaceBackend(model, tokenizer)")
         tokenizer = tokenizer or load_tokenizer(model.name_or_path)
         self._defaults = self._defaults or model.generation_config
-        super().__init__(model.config, self._defaults, tokenizer)
+        config = model.config
+        positions = getattr(config.get_text_config(), "max_position_embeddings", None)
+        super().__init__(
+            format_for(config, tokenizer),
+            positions or min(tokenizer.model_max_length, 4096),
+            self._defaults.eos_token_id,
+            causal=not config.is_encoder_decoder,
+        )
         self.network = model
         self.model = model.name_or_path
         self.name = f"hf:{self.model}"

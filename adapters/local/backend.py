@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from steerer.adapters.base import BaseBackend
-from steerer.adapters.local.formats import format_for
+from steerer.adapters.local.formats import Format
 from steerer.adapters.local.job import Call, Job
 from steerer.types.reply import Completion, Outcome, Piece, unwrap
 from steerer.types.request import Request
@@ -23,16 +23,13 @@ class LocalBackend(BaseBackend):
 
     local = shares_passes = True
 
-    def __init__(self, config: Any, generation_config: Any, tokenizer: Any) -> None:
-        self.format = format_for(config, tokenizer)
-        self.encoder_decoder = bool(config.is_encoder_decoder)
-        self.prefill = not self.encoder_decoder
-        self.context: int = getattr(
-            config.get_text_config(), "max_position_embeddings", None
-        ) or min(tokenizer.model_max_length, 4096)
-        ends = generation_config.eos_token_id
-        ends = [*ends] if isinstance(ends, list) else [ends]
-        self.end_tokens: set[int] = {*ends, tokenizer.eos_token_id} - {None}
+    def __init__(
+        self, form: Format, context: int, ends: int | list[int] | None, *, causal: bool = True
+    ) -> None:
+        self.format, self.context, self.prefill = form, context, causal
+        self.encoder_decoder = not causal
+        listed = ends if isinstance(ends, list) else [ends]
+        self.end_tokens = {end for end in (*listed, form.tokenizer.eos_token_id) if end is not None}
         self._lock = threading.Lock()
         self._arrived: list[Call] = []
         self._worker: threading.Thread | None = None

@@ -168,9 +168,18 @@ def format_for(config: Any, tokenizer: Any) -> Format:
     """Choose the format from a model's config and tokenizer."""
     if config.model_type.startswith("blenderbot"):
         return BlenderBot(tokenizer)
-    # DialoGPT's tokenizer has a template too, but one that is blind to roles.
-    if tokenizer.chat_template and (
-        _render(tokenizer, user="Hi") != _render(tokenizer, assistant="Hi")
-    ):
-        return ChatTemplate(tokenizer)
-    return TextToText(tokenizer) if config.is_encoder_decoder else DialoGPT(tokenizer)
+    if config.is_encoder_decoder and not _knows_roles(tokenizer):
+        return TextToText(tokenizer)
+    return causal_format(tokenizer)
+
+
+def causal_format(tokenizer: Any) -> Format:
+    """The format of a model that continues its input."""
+    return ChatTemplate(tokenizer) if _knows_roles(tokenizer) else DialoGPT(tokenizer)
+
+
+def _knows_roles(tokenizer: Any) -> bool:
+    """DialoGPT's tokenizer has a template too, but one that is blind to roles."""
+    if not tokenizer.chat_template:
+        return False
+    return _render(tokenizer, user="Hi") != _render(tokenizer, assistant="Hi")

@@ -10,6 +10,11 @@ from weakref import WeakValueDictionary
 from steerer.types.errors import BackendError, InputError
 from steerer.utils.files import drafted
 
+NOT_FOUND = (
+    "it is no folder, and the Hugging Face Hub did not supply it (check the name, the connection "
+    "and, for a gated model, HF_TOKEN)"
+)
+
 _loaded: WeakValueDictionary[object, Any] = WeakValueDictionary()
 
 
@@ -36,7 +41,7 @@ def model_file(name: str, file: str) -> Path:
     try:
         return Path(hf_hub_download(name, file))
     except Exception as error:
-        raise BackendError(f"cannot get {file} of {name} from the Hugging Face Hub") from error
+        raise BackendError(f"cannot load the model {name}: {NOT_FOUND}") from error
 
 
 def converted(name: str, recipe: str, convert: Callable[[Path], None]) -> Path:

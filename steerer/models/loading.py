@@ -8,6 +8,7 @@ from typing import Any
 import torch
 import transformers
 
+from steerer.models.cache import NOT_FOUND
 from steerer.types.errors import BackendError, first_line
 
 if hasattr(os, "register_at_fork"):  # OpenMP's threads do not survive a fork, and torch would hang
@@ -39,8 +40,7 @@ def loading(name: str) -> Iterator[None]:
         if os.path.exists(name) or not isinstance(error, OSError) or "safetensors" in str(error):
             reason = first_line(error)
         else:
-            reason = "it is no folder, and the Hugging Face Hub did not supply it (check the name, "
-            reason += "the connection and, for a gated model, HF_TOKEN)"
+            reason = NOT_FOUND
         raise BackendError(f"cannot load the model {name}: {reason}") from error
     finally:
         hooks.set_tqdm_hook(previous)

@@ -23,6 +23,10 @@ class PolicyError(InputError):
     """A policy cannot be read, or cannot be used as asked."""
 
 
+class UnfitModelError(InputError):
+    """A model that transformers may run, and the fast engine cannot."""
+
+
 class MissingExtraError(SteererError, ImportError):
     """A feature needs packages that the base install leaves out."""
 

@@ -1,5 +1,7 @@
 import asyncio
 import random
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -46,9 +48,13 @@ def saved(tmp_path_factory):
         tokenizer.save_pretrained(folder)
         return model, str(folder)
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("STEERER_CACHE", str(tmp_path_factory.mktemp("cache")))
-        yield save
+    return save
+
+
+@pytest.fixture(autouse=True)
+def own_cache(request, monkeypatch, tmp_path_factory):
+    if "saved" in request.fixturenames:
+        monkeypatch.setenv("STEERER_CACHE", str(tmp_path_factory.getbasetemp() / "converted"))
 
 
 @pytest.fixture(scope="module")
@@ -130,6 +136,15 @@ def test_a_short_request_joins_a_running_one_and_leaves_first(tiny, passes, monk
     assert (answer.raw, len(end.raw)) == (end.raw[:4], 80)
     assert made <= 12
     assert sum(len(rows) == 2 for rows in passes) == 3
+
+
+def test_a_converted_model_runs_without_torch(tiny):
+    ours = Steerer(f"onnx:{tiny}").chat("Hi", max_tokens=2).raw
+    code = f"""
+import sys, steerer
+print(steerer.Steerer({f"onnx:{tiny}"!r}).chat("Hi", max_tokens=2).raw, "torch" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == f"{ours} False\n"
 
 
 def test_earlier_turns_are_not_read_again(passes):
