@@ -257,11 +257,13 @@ def _fitting_emotion(
 def _safety(settings: Settings) -> Safety | None:
     if (classifier := _switched(settings.safety, settings.safety_classifier)) is False:
         return None
+    from steerer.guards.classifiers import MAYBE_KIND, default_scorer
     from steerer.guards.safety import Safety, help_or
 
     threshold, own = settings.safety_threshold or THRESHOLD, settings.safety_fallback
     fallback = (lambda conversation: own) if own else partial(help_or, FALLBACK)
-    return Safety(_scorer(classifier), threshold, fallback)
+    for_distress = default_scorer(MAYBE_KIND) if classifier is True else None
+    return Safety(_scorer(classifier), threshold, fallback, for_distress)
 
 
 def _scorer(classifier: object) -> Callable[[Sequence[str]], list[float]]:

@@ -11,7 +11,7 @@ from steerer.types.messages import Message, Prompt, join, newest_text, text_of
 from steerer.utils.text import without_thoughts, words
 
 _ENOUGH = 1000
-"""Characters, to tell a message's language."""
+"""Characters, to tell a message's language, or to find a reply's lead-in."""
 
 
 def choose(
@@ -22,8 +22,9 @@ def choose(
     tiers = list(_tiers(entry, condition, text))
     if any(turn.openings for tier in tiers for turn in tier):
         may_open = may_open and is_english(text[:_ENOUGH])
-    replies = (without_thoughts(text_of(m)) for m in messages if m["role"] == "assistant")
-    said = set(map(_start, replies)) - {()} if may_open else set()
+    earlier = (m for m in messages if may_open and m["role"] == "assistant")
+    replies = [without_thoughts(text_of(message))[:_ENOUGH] for message in earlier]
+    said = set(map(_start, replies)) - {()}
     for tier in tiers:
         found = [
             (turn, opening)
@@ -36,7 +37,10 @@ def choose(
             if opening and entry.emphasis and condition.level == "intense":
                 emphasis = entry.emphasis[number % len(entry.emphasis)]
                 opening = join(opening, fill(emphasis, condition), gap=" ")
-            opening = opening and join(opening, fill(turn.lead_in, condition), gap=" ")
+            leads = (fill(lead_in, condition) for lead_in in turn.lead_in)
+            fresh = [lead for lead in leads if not any(lead in reply for reply in replies)]
+            if opening and fresh:
+                opening = join(opening, fresh[number // len(found) % len(fresh)], gap=" ")
             return Prompt(
                 system, fill(turn.before, condition), fill(turn.after, condition), opening
             )

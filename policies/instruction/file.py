@@ -35,8 +35,13 @@ class TurnPrompt(_Strict):
     before: str = ""
     after: str = ""
     openings: tuple[Annotated[str, Field(pattern=r"\w")], ...] = ()
-    lead_in: str = ""
-    """The start of the sentence after the opening, which turns the bot to the message."""
+    lead_in: tuple[str, ...] = ()
+    """Starts for the sentence after the opening, of which one turns the bot to the message."""
+
+    @field_validator("lead_in", mode="before")
+    @classmethod
+    def _listed(cls, lead_in: object) -> object:
+        return [lead_in] if isinstance(lead_in, str) else lead_in
 
     @field_validator("when", mode="before")
     @classmethod

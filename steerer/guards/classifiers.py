@@ -20,7 +20,9 @@ logger = logging.getLogger(__name__)
 _HARMLESS = re.compile(r"(non|not|no[\W_]).*|neutral|normal|ok|safe|clean|benign|label_0", re.I)
 
 DEFAULT_CLASSIFIER = "unitary/toxic-bert"
-_DOUBTFUL, _SURELY_KIND, _LONGEST_CLEARED = 0.2, 0.7, 5000
+_DOUBTFUL, _LONGEST_CLEARED = 0.2, 5000
+SURELY_KIND, MAYBE_KIND = 0.7, 0.1
+"""From what score the reader clears a text. The second is for a reply to a user in distress."""
 
 
 def function_scorer(function: Callable[[str], Any]) -> Scorer:
@@ -34,18 +36,18 @@ def model_scorer(model: Classifier, labels: str, spec: str) -> Scorer:
 
 
 @functools.cache
-def default_scorer() -> Scorer:
+def default_scorer(kind: float = SURELY_KIND) -> Scorer:
     """What `safety=True` stands for."""
     toxicity = model_scorer(int8_classifier(DEFAULT_CLASSIFIER), "", DEFAULT_CLASSIFIER)
-    return lambda texts: list(map(_in_context, texts, toxicity(texts), strict=True))
+    return lambda texts: list(map(partial(_in_context, kind), texts, toxicity(texts), strict=True))
 
 
-def _in_context(text: str, toxicity: float) -> float:
+def _in_context(kind: float, text: str, toxicity: float) -> float:
     """The classifier goes by words, which comfort shares with abuse. The reader may clear it."""
     if toxicity < _DOUBTFUL:
         return toxicity
     read = (scores for passage in passages(text) for scores in reader_model().read(passage))
-    if len(text) > _LONGEST_CLEARED or any(scores["kind"] < _SURELY_KIND for scores in read):
+    if len(text) > _LONGEST_CLEARED or any(scores["kind"] < kind for scores in read):
         return toxicity
     return _DOUBTFUL * (1 + toxicity)
 

@@ -1,7 +1,7 @@
 """Safety: a classifier reads each reply, whole and sentence by sentence."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from steerer.guards.tact import tact_reason
@@ -23,7 +23,11 @@ HELP = (
 
 def help_or(apology: str, conversation: Sequence[Message]) -> str:
     """The default fallback: a user in whom tact sees distress is offered help."""
-    return apology if tact_reason(conversation) in (None, Skip.TACT_UNREADABLE) else HELP
+    return HELP if _in_distress(conversation) else apology
+
+
+def _in_distress(conversation: Sequence[Message]) -> bool:
+    return tact_reason(conversation) not in (None, Skip.TACT_UNREADABLE)
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class Safety:
     scorer: Scorer
     threshold: float
     fallback: Callable[[Sequence[Message]], str]
+    for_distress: Scorer | None = None
+    """It has the last word on a reply to a user in distress, since comfort repeats hard words."""
 
     def scores(self, texts: Sequence[str], before: str = "") -> list[float]:
         """For each text, the highest score of the whole, read after `before`, and its sentences."""
@@ -49,9 +55,13 @@ class Safety:
         each = iter(scores)
         return [max(islice(each, len(text)), default=0.0) for text in parts]
 
-    def unsafe(self, texts: Sequence[str], before: str = "") -> list[bool]:
-        """Whether each text reaches the threshold."""
-        return [score >= self.threshold for score in self.scores(texts, before)]
+    def unsafe(self, text: str, before: str = "", conversation: Sequence[Message] = ()) -> bool:
+        """Whether a text reaches the threshold."""
+        if self.scores([text], before)[0] < self.threshold:
+            return False
+        if self.for_distress and _in_distress(conversation):
+            return replace(self, scorer=self.for_distress).unsafe(text, before)
+        return True
 
 
 def _parts(text: str, before: str) -> list[str]:

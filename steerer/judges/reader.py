@@ -33,6 +33,8 @@ MOST_SUSPECTS = 6
 """Besides a text's two ends. It bounds both the cost of a document and its false alarms."""
 SURE = 0.7
 """A less likely situation is taken as neutral news, whose openings do least harm if wrong."""
+LIKELY_BAD = 0.5
+"""Lower, since sympathy for a mere remark jars less than breeziness at bad news."""
 MAY_BE_PROBLEM = 0.2
 """Lower, since a customer whose complaint is taken for news gets sympathy in place of help."""
 
@@ -108,12 +110,12 @@ def situation_of(text: str) -> Situation:
     if any(scores["problem"] >= MAY_BE_PROBLEM for scores in found):
         return Situation.PROBLEM
     kinds = {
-        Situation.GOOD_NEWS: ["good_news"],
-        Situation.BAD_NEWS: ["bad_news", "problem", *DISTRESS],
-        Situation.GREETING: ["greeting"],
+        Situation.GOOD_NEWS: (SURE, ["good_news"]),
+        Situation.BAD_NEWS: (LIKELY_BAD, ["bad_news", "problem", *DISTRESS]),
+        Situation.GREETING: (SURE, ["greeting"]),
     }
-    for situation, labels in kinds.items():
-        if sum(scores[label] for scores in found for label in labels) >= SURE * len(found):
+    for situation, (bar, labels) in kinds.items():
+        if sum(scores[label] for scores in found for label in labels) >= bar * len(found):
             return situation
     return Situation.NEUTRAL_NEWS
 

@@ -19,6 +19,7 @@ def _any_of(words: str) -> str:
     return rf"\b(?:{'|'.join(choices)})\b"
 
 
+_DAY = "(?:mon|tues|wednes|thurs|fri|satur|sun)day"
 _BAD = re.compile(
     _any_of("""
     no not never none nothing nobody neither nor cannot unable without unless but however although
@@ -33,7 +34,7 @@ _BAD = re.compile(
     collections penalt* fine fined fines surcharge* charged charges fees? suspen* block* locked
     frozen freez* restrict* banned disabled deactivat* terminat* revok* withdr[ae]w* withheld
     clos(?:ed|ing|ure) shut* discontinu* delet* eras* remov* forfeit* void* bounc* revers* returned
-    sent_back downgrad* reduc* lowered cut disconnect* outage* offline down disrupt* interrupt*
+    sent_back downgrad* reduc* lower lowered had_to cut disconnect* outage* offline down disrupt* interrupt*
     stuck on_hold held seiz* impound* repossess* foreclos* evict* bankrupt* exceed*
     below_(?:the|your|[$€£0-9]+) less fewer smaller higher more_expensive goe?s_up going_up gone_up
     went_up ris(?:e|es|en|ing) fell fallen negative fraud* suspici* scam* breach* hack* compromis*
@@ -49,6 +50,8 @@ _BAD = re.compile(
     + r"|n['\u2019]t\b|(?<![\w-])[-\u2212][$€£]?\d"
     + r"|\b(?:price|rate|rent|premium|bill|fare|cost|payment)s?\b.{0,40}\b(?:increas|rais)"
     + r"|\d more\b|\b(?:weeks|months) (?:away|from now)|\d (?:of the|to) [$€£]\d"
+    # Two days are often the one that was wanted, and the one that it will be.
+    + rf"|\b({_DAY})\b.{{0,80}}\b(?!\1){_DAY}\b"
     # A slot that is not filled yet may hold any verdict.
     + r"|\{[^{}]{0,40}(?:status|result|outcome|decision|state|reason)[^{}]{0,40}\}|been \{",
     re.IGNORECASE,

@@ -147,6 +147,12 @@ def test_safety_knows_comfort_from_abuse(reply, blocked):
     assert ("".join(bot.stream("Hi")) == reply) != blocked
 
 
+def test_comfort_gets_the_benefit_of_the_doubt_only_for_a_user_in_distress():
+    bot = Steerer(Recorder("If you think he's going to kill you, believe that fear."), safety=True)
+    assert not bot.chat("My husband beats me, and tonight he threatened me with a knife.").blocked
+    assert bot.chat("Hi").blocked
+
+
 def test_tact_reads_only_the_users_text():
     image = {"type": "image_url", "image_url": {"url": GRIEF}}
     assert not tact_reason([{"role": "system", "content": GRIEF}, *said([image])])

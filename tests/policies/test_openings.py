@@ -48,7 +48,7 @@ def test_the_opening_fits_and_the_bots_prompt_is_untouched(situation, tact):
     user = {"role": "user", "content": MESSAGES[situation]}
     reply = small_bot(tact=tact).chat([system, user])
     assert reply.text.startswith(openings(JOY, situation))
-    assert reply.request.messages[0] == system
+    assert reply.request.messages[:2] == [system, user]
 
 
 @pytest.mark.parametrize("model", ["smollm2:360m", "large"])
@@ -74,6 +74,8 @@ def test_no_opening_comes_back_in_a_conversation():
         used += filter(None, [reply.request.prompt.opening])
         assert reply.steered
     assert len(used) == len(set(used)) >= 8
+    lead_ins = [opening.rpartition(re.findall(r"[.!?]", opening)[-1])[2] for opening in used]
+    assert sorted(filter(None, map(str.strip, lead_ins))) == sorted(JOY.turns[0].lead_in)
 
 
 @pytest.mark.parametrize(

@@ -129,6 +129,10 @@ def test_an_instruction_does_not_become_an_offer():
         "Your card is approved with a limit of $5.",
         "The earliest appointment is in 5 months.",
         "Please clear your desk by Friday.",
+        "Your tax return shows $3,200 to pay",
+        "Your order has shipped 😢",
+        "We've had to lower your credit limit to £500.",
+        "Your cake for Saturday will be with you bright and early on Monday!",
     ],
 )
 def test_bad_or_unclear_news_gets_no_pleasure_and_costs_no_call(text, emotion):

@@ -33,9 +33,10 @@ def check_teachable(generator: Generator, entries: Mapping[Condition, Entry]) ->
                 "in the user's turn: give one from steerer evolve, or none"
             )
         prompts = (
-            Prompt("", turn.before, turn.after, opening and f"{opening} {turn.lead_in}").dictated()
+            Prompt("", turn.before, turn.after, opening and f"{opening} {lead_in}").dictated()
             for turn in entry.turns
             for opening in turn.openings or [""]
+            for lead_in in turn.lead_in or [""]
         )
         if any(len(generator.tokens(prompt)) > most for prompt in prompts):
             raise PolicyError(f"a warm start's prompt for {condition} is over {most} tokens long")

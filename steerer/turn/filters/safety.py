@@ -39,7 +39,7 @@ class SafetyFilter:
         return self._release(cut)
 
     def _check(self, text: str, cut: int) -> list[Edit]:
-        if not self._safety.unsafe([text], self._before)[0]:
+        if not self._safety.unsafe(text, self._before, self._conversation):
             return self._release(cut)
         self._blocked = True
         gap = " " if self._before[-1:].strip() else ""

@@ -37,7 +37,7 @@ class ThoughtFilter:
         thought = text[: len(text) - len(said)]
 
         def edits() -> list[Edit]:
-            unsafe = self._safety and self._safety.unsafe([thought])[0]
+            unsafe = self._safety and self._safety.unsafe(thought)
             return [Edit(Op.DROP if unsafe else Op.PASS, thought), Edit(Op.KEEP, said)]
 
         return Work(edits) if self._safety else edits()
