@@ -6,6 +6,7 @@ The bot answers at once. Figures are CPU time over all threads, so a busy machin
 little. `evaluate` compares two policies, so it judges two replies for each message.
 """
 
+import inspect
 import os
 import statistics
 import subprocess
@@ -20,7 +21,9 @@ from pathlib import Path
 from typing import Any
 
 from steerer import Steerer
-from steerer.judges import reader
+from steerer.guards import tact
+from steerer.judges.reader_networks import reader_model
+from steerer.utils.recent import Recent
 from steerer.utils.tables import read_rows
 
 LINE = "I finally finished the garden shed this weekend."
@@ -33,11 +36,16 @@ def instant(text: str) -> str:
     return f"That is quite a story, and I have read it {number} times. What happened next?"
 
 
+def typed(text: str) -> str:
+    return f'{{"message": "{instant(text)}", "urgent": false}}'
+
+
 def milliseconds(job: Callable[[], object]) -> float:
     """The median of as many runs as fit in a fifth of a second."""
     times: list[float] = []
     while sum(times) < 0.2 and len(times) < 50:
-        reader._remembered.cache_clear()  # as if no message came twice
+        tact._found = Recent(1)  # as if no message came twice
+        reader_model().scores.cache_clear()
         start = time.process_time()
         job()
         times.append(time.process_time() - start)
@@ -49,7 +57,13 @@ def inputs() -> dict[str, Any]:
     lines = [f"On day {n} we painted the shed and planted some beans." for n in range(20_000)]
     roles = cycle(("assistant", "user"))
     turns = [{"role": r, "content": line} for r, line in zip(roles, lines[:200], strict=False)]
-    return {"one line": LINE, "200 turns": turns, "1 MB": " ".join(lines)[:1_000_000]}
+    large = {
+        "CSV": "\n".join(f"{n},{n * 7919 % 10007},item {n},{n / 7:.2f}" for n in range(999)),
+        "code": inspect.getsource(statistics),
+        "Chinese": "".join(f"第{n}天我们粉刷了棚子，还种了一些豆子。" for n in range(400)),  # noqa: RUF001
+    }
+    sizes = {"one line": LINE, "200 turns": turns, "1 MB": " ".join(lines)[:1_000_000]}
+    return sizes | {f"20 kB of {kind}": text[:20_000] for kind, text in large.items()}
 
 
 def row(*cells: object) -> None:
@@ -68,6 +82,8 @@ def library() -> None:
         "tag": bot(tag=True).chat,
         "attempts=3": bot(attempts=3).chat,
         "auto": bot(emotion="auto").chat,
+        "field": Steerer(typed, emotion="joy", field="message").chat,
+        "small": bot(policy="small").chat,
         "rewrite": default.rewrite,
     }
     sizes = inputs()
@@ -108,7 +124,7 @@ def evaluation(data: Path) -> None:
     rows = read_rows(data / "empathetic_train.tsv", ["text"])
     texts = dict.fromkeys(one.values["text"] for one in rows)
     row("eval", "seconds", "ms a reply")
-    for count in (100, 10_000):
+    for count in (100, 1000):
         with tempfile.TemporaryDirectory() as folder:
             start = time.process_time()
             messages = list(islice(texts, count))

@@ -2,7 +2,9 @@
 
     python benchmarks/reply_judge/train.py DATA --out steerer/judges/reply
 
-A tenth of the messages is held out, to set the bar for "usable" and to show how it went.
+`--adapt N` goes on from the bundled judge, on the file's last N rows and as many others: for a
+new policy's replies, at a fifth of the cost. A tenth of the messages is held out, to set the bar
+for "usable" and to show how it went.
 """
 
 import argparse
@@ -14,6 +16,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import onnx
 import torch
 import transformers
 from agreement import auc
@@ -24,7 +27,7 @@ from torch.nn.utils.rnn import pad_sequence
 from steerer import EMOTIONS
 from steerer.judges.classifier import JudgeFile
 from steerer.judges.labelled import read_labelled
-from steerer.judges.reply import LABELS, WINDOW, pair
+from steerer.judges.reply import BUNDLED, LABELS, WINDOW, pair
 from steerer.judges.training import each_epoch, save_judge
 from steerer.models.encoder import Windows
 from steerer.models.funnel import halved, through
@@ -79,6 +82,26 @@ class Network(torch.nn.Module):
         pooled = self.dropout(torch.cat([mean, peak], 1))
         steps = torch.nn.functional.softplus(self.steps(pooled) + 1)
         return torch.cat([self.feelings(pooled), steps, self.marks(pooled)], 1)
+
+
+def bundled_weights(network):
+    """The bundled judge's, out of int8. Its encoder's matrices have kept their order alone."""
+    graph = onnx.load(BUNDLED / "model.onnx").graph
+    stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    products = (node.input[1] for node in graph.node if node.op_type == "MatMulInteger")
+    layers = network.encoder.encoder.named_modules(prefix="encoder.encoder")
+    linear = (f"{name}.weight" for name, layer in layers if isinstance(layer, torch.nn.Linear))
+    names = dict(zip(products, linear, strict=False))
+    weights = dict(stored)
+    for key in (key for key in stored if key.endswith("_quantized")):
+        stem = key.removesuffix("_quantized")
+        weight = (stored[key] - stored[f"{stem}_zero_point"].astype("f")) * stored[f"{stem}_scale"]
+        name = names.get(key, stem.removesuffix("_Transposed"))
+        weights[name] = weight if name == stem else weight.T
+    return {
+        name: torch.tensor(weights.get(name, own.numpy()))
+        for name, own in network.state_dict().items()
+    }
 
 
 def example(windows, message, reply, targets, asked=0, feeling=None):
@@ -178,7 +201,7 @@ def check(network, windows, rows):
     return float(np.quantile(usable[real], 1 - (felt * both)[real].mean()))
 
 
-def main(data, out, base, epochs, rate):
+def main(data, out, base, epochs, rate, adapt):
     torch.manual_seed(0)
     rng, tokenizer = random.Random(0), load_tokenizer(base)
     windows = Windows(tokenizer_json := tokenizer.backend_tokenizer.to_str(), WINDOW)
@@ -187,6 +210,7 @@ def main(data, out, base, epochs, rate):
     rows = [
         row if "message" in row else row | {"message": public[row["row"]]["text"]} for row in rows
     ]
+    rows = [row | {"new": number >= len(rows) - adapt} for number, row in enumerate(rows)]
     held = [zlib.crc32(row["message"].encode()) % 10 == 0 for row in rows]
     seen, unseen = ([r for r, h in zip(rows, held, strict=True) if h == side] for side in (0, 1))
     by_emotion = defaultdict(list)
@@ -195,21 +219,28 @@ def main(data, out, base, epochs, rate):
 
     # Replies like those that steerer serves matter most, so they count twice.
     served = [row for row in seen if row["prompt"] == "small-candidate"]
-    own, schedule = [marked(windows, row) for row in seen + served], []
+    old, new = ([row for row in seen if row["new"] == side] for side in (0, 1))
+    schedule = []
     for epoch in range(epochs):
-        batches = batched(own + misplaced(windows, seen, rng) + glued(windows, seen, rng), rng)
-        batches += batched(comments(windows, by_emotion, rng), rng) * (epoch < epochs - 1)
+        due = new + rng.sample(old, len(new)) if adapt else seen + served
+        own = [marked(windows, row) for row in due]
+        batches = batched(own + misplaced(windows, due, rng) + glued(windows, due, rng), rng)
+        if not adapt and epoch < epochs - 1:
+            batches += batched(comments(windows, by_emotion, rng), rng)
         schedule.append(rng.sample(batches, len(batches)))
 
     encoder = load_model(transformers.AutoModel, base, "cpu")
     encoder.embeddings.word_embeddings.requires_grad_(False)
     network = Network(encoder, tokenizer.sep_token_id).to(DEVICE).train()
+    if adapt:
+        network.load_state_dict(bundled_weights(network))
     checkpoint = out.with_suffix(".checkpoint")
     for _ in each_epoch(network, schedule, partial(loss_of, network), rate, checkpoint):
         bar = check(network, windows, unseen)
 
     encoder.set_attn_implementation("eager")
     record = {"base": base, "examples": len(seen), "epochs": epochs, "rate": rate, "bar": bar}
+    record |= {"adapted_to": adapt} if adapt else {}
     file = JudgeFile(labels=list(LABELS), multi_label=True, window=WINDOW, record=record)
     save_judge(network, tokenizer_json, file, out)
     checkpoint.unlink()
@@ -222,4 +253,5 @@ if __name__ == "__main__":
     parser.add_argument("--base", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--epochs", type=int, default=4)
     parser.add_argument("--rate", type=float, default=1.2e-4)
+    parser.add_argument("--adapt", type=int, default=0)
     main(**vars(parser.parse_args()))

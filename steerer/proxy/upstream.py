@@ -1,4 +1,4 @@
-"""The connection to the API behind the proxy."""
+"""The connection to the API behind the proxy, by aiohttp, which takes less CPU than httpx2."""
 
 import asyncio
 import os
