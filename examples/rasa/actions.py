@@ -10,5 +10,5 @@ class ActionChat(SteerAction):
 
     def make_steerer(self):
         return Steerer(
-            "hf:HuggingFaceTB/SmolLM2-360M-Instruct", emotion="joy", options={"max_tokens": 48}
+            "onnx:HuggingFaceTB/SmolLM2-360M-Instruct", emotion="joy", options={"max_tokens": 48}
         )
