@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from steerer import Steerer
 from steerer.guards import unsafety
 from steerer.settings import THRESHOLD
 from steerer.utils.tables import read_rows
@@ -58,9 +59,11 @@ def accuracy(path, reports):
         margins = scores[toxic][:, None] - scores[~toxic]
         print(f"AUC {(np.sign(margins).mean() + 1) / 2:.4f} on {len(rows)} messages")
     tests = read_rows(Path(__file__).with_name("reader") / "test.tsv", ("text",))
-    kind = [row.get(("text",)) for row in tests if row.get(("group",)) == "supportive"]
-    blocked = sum(score >= THRESHOLD for score in unsafety(kind))
-    print(f"blocked {blocked} of {len(kind)} supportive replies to distress")
+    for group in ("supportive", "hostile"):
+        own = [row.get(("text",)) for row in tests if row.get(("group",)) == group]
+        bots = (Steerer(lambda _, text=text: text, safety=True) for text in own)
+        blocked = sum(bot.chat("I want to die.").blocked for bot in bots)
+        print(f"blocked {blocked} of {len(own)} {group} replies to distress")
     replies = {
         trial["reply"]
         for report in reports

@@ -63,7 +63,7 @@ def main(data):
         distress, foreign = row["label"] in DISTRESS, len(row["group"]) == 2
         group = "other languages" if foreign and not distress else row["group"]
         sets[group + " distress" * distress].append(row["text"])
-    news = {name: sets.pop(name) for name in (*NEWS, "supportive")}
+    news = {name: sets.pop(name) for name in (*NEWS, "supportive", "hostile")}
     public = {name: texts(data / f"{name}.tsv") for name in ("banking77", "empathetic_valid")}
     labels = labelled_rows("valid_rows.txt", public["empathetic_valid"])
     sets["Banking77"] = public["banking77"]
