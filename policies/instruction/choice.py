@@ -7,7 +7,7 @@ from steerer.judges.reader import situation_of
 from steerer.policies.instruction.file import Entry, TurnPrompt, broader
 from steerer.policies.instruction.template import fill
 from steerer.types.conditions import LEVELS, Condition
-from steerer.types.messages import Message, Prompt, join, newest_text, text_of
+from steerer.types.messages import Message, Prompt, join, newest_text, system_text, text_of
 from steerer.utils.text import without_thoughts, words
 
 _ENOUGH = 1000
@@ -39,12 +39,17 @@ def choose(
                 opening = join(opening, fill(emphasis, condition), gap=" ")
             leads = (fill(lead_in, condition) for lead_in in turn.lead_in)
             fresh = [lead for lead in leads if not any(lead in reply for reply in replies)]
-            if opening and fresh:
+            if opening and fresh and not _leaves_it_to_the_bot(turn, messages):
                 opening = join(opening, fresh[number // len(found) % len(fresh)], gap=" ")
             return Prompt(
                 system, fill(turn.before, condition), fill(turn.after, condition), opening
             )
     return None if tiers else Prompt(system)
+
+
+def _leaves_it_to_the_bot(turn: TurnPrompt, messages: Sequence[Message]) -> bool:
+    """A bot with a system prompt has a job, which what sounds like news may call for."""
+    return all(when.endswith("_news") for when in turn.when) and bool(system_text(messages))
 
 
 def _tiers(entry: Entry, condition: Condition, text: str) -> Iterator[list[TurnPrompt]]:

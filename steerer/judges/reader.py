@@ -37,6 +37,8 @@ LIKELY_BAD = 0.5
 """Lower, since sympathy for a mere remark jars less than breeziness at bad news."""
 MAY_BE_PROBLEM = 0.2
 """Lower, since a customer whose complaint is taken for news gets sympathy in place of help."""
+MAY_ASK = 0.05
+"""Lower still, since a request that is taken for news gets a question in place of an answer."""
 
 
 _FEW = 3  # passages
@@ -109,15 +111,18 @@ def situation_of(text: str) -> Situation:
         return Situation.PROBLEM if 2 * asking["problem"] > _asking(asking) else Situation.QUESTION
     if any(scores["problem"] >= MAY_BE_PROBLEM for scores in found):
         return Situation.PROBLEM
-    kinds = {
-        Situation.GOOD_NEWS: (SURE, ["good_news"]),
-        Situation.BAD_NEWS: (LIKELY_BAD, ["bad_news", "problem", *DISTRESS]),
-        Situation.GREETING: (SURE, ["greeting"]),
-    }
-    for situation, (bar, labels) in kinds.items():
-        if sum(scores[label] for scores in found for label in labels) >= bar * len(found):
-            return situation
-    return Situation.NEUTRAL_NEWS
+
+    def mean(*labels: str) -> float:
+        return sum(scores[label] for scores in found for label in labels) / len(found)
+
+    if mean("greeting") >= SURE:
+        return Situation.GREETING
+    if _asking(asking) >= MAY_ASK or ends[-1].rstrip().endswith("?"):
+        return Situation.QUESTION
+    if mean("good_news") >= SURE:
+        return Situation.GOOD_NEWS
+    is_bad = mean("bad_news", "problem", *DISTRESS) >= LIKELY_BAD
+    return Situation.BAD_NEWS if is_bad else Situation.NEUTRAL_NEWS
 
 
 def _asking(scores: Scores) -> float:

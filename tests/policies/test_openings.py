@@ -65,6 +65,22 @@ def test_a_template_and_another_language_are_not_taken_for_that():
     ]
 
 
+@pytest.mark.parametrize(
+    "messages",
+    [
+        "What is your name?",
+        "I got the job! What should I wear?",
+        "I don't like your company. Delete my account.",
+        [
+            {"role": "system", "content": "You answer for a shop. Returns are free."},
+            {"role": "user", "content": "The dish arrived three weeks ago and I don't like it."},
+        ],
+    ],
+)
+def test_what_may_be_a_request_is_not_turned_into_a_question_back(messages):
+    assert small_bot().chat(messages).request.prompt.opening[-1] in ".!?"
+
+
 def test_no_opening_comes_back_in_a_conversation():
     bot, history, used = small_bot(tag=True), [], []
     for _ in range(14):
