@@ -22,14 +22,14 @@ from steerer.evaluation.samples import read_samples
 
 def ask(client, messages, **options):
     return client.chat.completions.create(
-        model="any", messages=messages, seed=0, **REFERENCE_OPTIONS, **options
+        model="any", messages=messages, **REFERENCE_OPTIONS, **options
     )
 
 
 def rate(client, conversations, clients):
     began = time.perf_counter()
     with ThreadPoolExecutor(clients) as pool:
-        replies = list(pool.map(partial(ask, client), conversations))
+        replies = list(pool.map(partial(ask, client, seed=0), conversations))
     return sum(reply.usage.completion_tokens for reply in replies) / (time.perf_counter() - began)
 
 
