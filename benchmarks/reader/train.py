@@ -1,5 +1,7 @@
 """Trains the reader's MiniLM, and screen.py then its screen. Some messages are held out.
 
+The model serves tact, safety and rewording, so measure all three afterwards.
+
 python benchmarks/reader/train.py DATA --out FOLDER
 """
 

@@ -34,8 +34,8 @@ _BAD = re.compile(
     collections penalt* fine fined fines surcharge* charged charges fees? suspen* block* locked
     frozen freez* restrict* banned disabled deactivat* terminat* revok* withdr[ae]w* withheld
     clos(?:ed|ing|ure) shut* discontinu* delet* eras* remov* forfeit* void* bounc* revers* returned
-    sent_back downgrad* reduc* lower lowered had_to cut disconnect* outage* offline down disrupt* interrupt*
-    stuck on_hold held seiz* impound* repossess* foreclos* evict* bankrupt* exceed*
+    sent_back downgrad* reduc* lower lowered had_to cut disconnect* outage* offline down disrupt*
+    interrupt* stuck on_hold held seiz* impound* repossess* foreclos* evict* bankrupt* exceed*
     below_(?:the|your|[$€£0-9]+) less fewer smaller higher more_expensive goe?s_up going_up gone_up
     went_up ris(?:e|es|en|ing) fell fallen negative fraud* suspici* scam* breach* hack* compromis*
     leak* expos* recall* warning alert* urgent* emergenc* danger* risk* accident* crash* collision
