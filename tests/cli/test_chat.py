@@ -81,7 +81,7 @@ def test_a_real_model_with_no_library_noise():
             "is the server running",
         ),
         (["Hi", "--backend", "hf:no/such"], {"HF_HUB_OFFLINE": "1"}, "cannot load the model no/"),
-        (["Hi"], {"code": "sys.modules['torch'] = None"}, "run pip install 'onnx>="),
+        (["Hi"], {"code": "sys.modules['transformers'] = None"}, "run pip install 'onnx>="),
     ],
 )
 def test_failures_are_one_line(args, setting, says):

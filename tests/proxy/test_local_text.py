@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, decoders, models
 
 from steerer import Request
-from steerer.adapters.local.backend import Job
+from steerer.adapters.local.job import Call, Job
 
 # As SentencePiece has it: a text's first space is dropped, and a rare character comes in bytes.
 VOCABULARY = ["▁", "▁▁", "▁a", "b", "\n", "<0xC3>", "<0xBC>"]
@@ -31,7 +31,7 @@ def run():
 
         form = SimpleNamespace(fit=lambda *_: [], tokenizer=SimpleNamespace(decode=decode))
         model = SimpleNamespace(format=form, context=10**4, encoder_decoder=False, end_tokens=())
-        job = Job(model, Request([], options={"max_tokens": 5000}))
+        job = Job(model, Call(Request([], options={"max_tokens": 5000})))
         job.listener = pieces.append
         for token in tokens:
             job.add(token)
