@@ -1,8 +1,10 @@
 """A backend around any engine that turns tokens into tokens."""
 
 import asyncio
+import os
 import queue
 import threading
+import weakref
 from abc import abstractmethod
 from collections.abc import AsyncGenerator, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -33,6 +35,8 @@ class LocalBackend(BaseBackend):
         self._lock = threading.Lock()
         self._arrived: list[Call] = []
         self._worker: threading.Thread | None = None
+        self._working = False
+        _backends.add(self)
 
     @abstractmethod
     def advance(self, jobs: list[Job]) -> None:
@@ -89,7 +93,9 @@ class LocalBackend(BaseBackend):
     def _running(self, calls: list[Call]) -> Iterator[None]:
         with self._lock:
             self._arrived += calls
-            if not (self._worker and self._worker.is_alive()):  # no thread survives a fork
+            alive = self._worker and self._worker.is_alive()  # no thread survives a fork
+            if not (self._working and alive):
+                self._working = True
                 self._worker = threading.Thread(target=self._work, name="steerer-model")
                 self._worker.start()
         try:
@@ -105,7 +111,7 @@ class LocalBackend(BaseBackend):
             with self._lock:
                 calls, self._arrived = self._arrived, []
                 if not (calls or jobs):
-                    self._worker = None
+                    self._working = False
                     return
             for call in calls:
                 with self.failing([call]):
@@ -125,3 +131,17 @@ class LocalBackend(BaseBackend):
         except Exception as error:
             for call in calls:
                 call.fail(self.name, error)
+
+
+_backends: weakref.WeakSet[LocalBackend] = weakref.WeakSet()
+
+
+def _let_workers_end() -> None:
+    """A worker outlives its last answer, and a lock that it holds in MKL would hang the child."""
+    for worker in [backend._worker for backend in _backends]:
+        if worker and worker.ident and worker is not threading.current_thread():
+            worker.join(timeout=10)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_let_workers_end)

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import threading
+from itertools import groupby
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -142,13 +143,13 @@ def test_a_bot_with_side_effects_is_refused():
 
 def test_a_local_model_streams_both_replies_together(compare, start):
     root = start(
-        backend="hf:HuggingFaceTB/SmolLM2-135M-Instruct",
+        backend="onnx:HuggingFaceTB/SmolLM2-135M-Instruct",
         playground=True,
-        options={"max_tokens": 6, "temperature": 0},
+        options={"max_tokens": 32, "temperature": 0},
     )
-    lines, *sides = compare(root, "I got the job!")
+    lines, *sides = compare(root, "How do I bake bread?")
     spoken = [line for line in lines if "text" in line]
-    assert {line["side"] for line in spoken[:3]} == {"plain", "steered"}
+    assert len(list(groupby(line["side"] for line in spoken))) > 3
     for side in sides:
         pieces = [line["text"] for line in spoken if line["side"] == side["side"]]
         assert len(pieces) > 2
