@@ -26,8 +26,10 @@ def pair(windows: Windows, message: str, reply: str) -> list[list[int]]:
     """The model's inputs: the message's end with the reply's start and, if it is long, its end."""
     asked = windows.ids(message[-_READ:])[-_MESSAGE_TOKENS:]
     room = WINDOW - len(asked) - 3
-    start, end = windows.ids(reply[:_READ]), windows.ids(reply[-_READ:])
-    parts = [start[:room], end[-room:]] if len(start) > 1.25 * room else [start[:room]]
+    start = windows.ids(reply[:_READ])
+    parts = [start[:room]]
+    if len(start) > 1.25 * room:
+        parts.append(windows.ids(reply[-_READ:])[-room:])
     return [[*windows.head, *asked, *windows.tail, *part, *windows.tail] for part in parts]
 
 
