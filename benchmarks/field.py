@@ -6,11 +6,10 @@ It is `steerer eval --field message` on support requests. It also writes the fie
 steerer-runs/quality, for `reply_judge/reading.py`.
 """
 
-import json
 import sys
 from pathlib import Path
 
-from quality import RUN, shuffled
+from quality import save_trials, shuffled
 
 from steerer import evaluate
 
@@ -31,13 +30,7 @@ def main(data, size, count):
         baselines=False,
     )
     report.print()
-    with (RUN / f"{size}-field.jsonl").open("w") as file:
-        for trial in report.trials["instruction"]:
-            case = {"emotion": str(trial.condition), "message": trial.sample.text}
-            print(
-                json.dumps(case | {"reply": trial.text, "source": size, "prompt": "field"}),
-                file=file,
-            )
+    save_trials(report.trials["instruction"], size, "field")
 
 
 if __name__ == "__main__":

@@ -49,6 +49,16 @@ def shuffled(path, data):
     return samples
 
 
+def save_trials(trials, size, row):
+    """Write the replies of an `evaluate` as `measure` does."""
+    RUN.mkdir(parents=True, exist_ok=True)
+    with (RUN / f"{size}-{row}.jsonl").open("w") as file:
+        for trial in trials:
+            case = {"emotion": str(trial.condition), "message": trial.sample.text}
+            origin = {"source": size, "prompt": row}
+            print(json.dumps(case | {"reply": trial.text} | origin), file=file)
+
+
 def measure(data, size, count, row, backend=None):
     """Two thirds of the messages are news and chat, and a third support requests."""
     conditions, settings = ROWS[row]

@@ -11,7 +11,7 @@ import random
 from pathlib import Path
 
 import torch
-from examples import batched, comments, example, goemotions, labelled, with_hard_cases
+from cases import batched, comments, example, goemotions, labelled, with_hard_cases
 from generate import table
 from network import loaded
 from prune import prune

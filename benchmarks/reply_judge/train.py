@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from agreement import auc
-from examples import TOKENIZER, batched, comments, goemotions, labelled, marked, with_hard_cases
+from cases import TOKENIZER, batched, comments, goemotions, labelled, marked, with_hard_cases
 from network import BASE, Network, loaded
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.nn.utils.rnn import pad_sequence

@@ -37,14 +37,17 @@ def choose(
             if opening and entry.emphasis and condition.level == "intense":
                 emphasis = entry.emphasis[number % len(entry.emphasis)]
                 opening = join(opening, fill(emphasis, condition), gap=" ")
-            leads = (fill(lead_in, condition) for lead_in in turn.lead_in)
-            fresh = [lead for lead in leads if not any(lead in reply for reply in replies)]
-            if opening and fresh and not _leaves_it_to_the_bot(turn, messages):
-                opening = join(opening, fresh[number // len(found) % len(fresh)], gap=" ")
-            return Prompt(
-                system, fill(turn.before, condition), fill(turn.after, condition), opening
-            )
+            if opening and turn.lead_in and not _leaves_it_to_the_bot(turn, messages):
+                leads = _least_used([fill(lead, condition) for lead in turn.lead_in], replies)
+                opening = join(opening, leads[number // len(found) % len(leads)], gap=" ")
+            around = system, fill(turn.before, condition), fill(turn.after, condition)
+            return Prompt(*around, preface=opening) if turn.preface else Prompt(*around, opening)
     return None if tiers else Prompt(system)
+
+
+def _least_used(phrases: list[str], replies: list[str]) -> list[str]:
+    uses = {phrase: sum(phrase in reply for reply in replies) for phrase in phrases}
+    return [phrase for phrase in phrases if uses[phrase] == min(uses.values())]
 
 
 def _leaves_it_to_the_bot(turn: TurnPrompt, messages: Sequence[Message]) -> bool:

@@ -35,6 +35,8 @@ class TurnPrompt(_Strict):
     before: str = ""
     after: str = ""
     openings: tuple[Annotated[str, Field(pattern=r"\w")], ...] = ()
+    preface: bool = False
+    """Whether the opening only stands before the reply, and the bot does not see it."""
     lead_in: tuple[str, ...] = ()
     """Starts for the sentence after the opening, of which one turns the bot to the message."""
 
@@ -55,6 +57,8 @@ class TurnPrompt(_Strict):
     def _has_text(self) -> Self:
         if not ((self.before + self.after).strip() or self.openings):
             raise ValueError('needs "before", "after" or "openings"')
+        if self.preface and self.lead_in:
+            raise ValueError('the bot cannot go on from a "lead_in" after a "preface"')
         return self
 
 
@@ -69,6 +73,11 @@ class Entry(_Strict):
     """Used in place of all that where only the system message may change, or no opening can be."""
     record: dict[str, Any] = {}
     """How the entry was made and what it scored. It has no effect on replies."""
+
+    @property
+    def first_words(self) -> list[str]:
+        """Every opening and emphasis."""
+        return [*(opening for turn in self.turns for opening in turn.openings), *self.emphasis]
 
     @property
     def reads_situation(self) -> bool:

@@ -7,10 +7,11 @@ from typing import Literal, get_args
 
 from steerer.policies.instruction.choice import choose
 from steerer.policies.instruction.file import Entry, PolicyFile, TurnPrompt
+from steerer.policies.instruction.history import without_opening
 from steerer.policies.instruction.template import fill, slots
 from steerer.types.conditions import Condition, Kind
 from steerer.types.errors import PolicyError
-from steerer.types.messages import Message, Prompt, join, newest_text
+from steerer.types.messages import Message, Prompt, join, newest_text, with_replies_edited
 
 Place = Literal["system", "before", "after", "opening"]
 
@@ -20,7 +21,9 @@ class InstructionPolicy:
 
     def __init__(self, *files: PolicyFile, adapts: bool = True) -> None:
         self.files, self.adapts = files, adapts
-        self.reads_situation = any(entry.reads_situation for f in files for entry in f.entries)
+        entries = [entry for file in files for entry in file.entries]
+        self.reads_situation = any(entry.reads_situation for entry in entries)
+        self._openings = {opening for entry in entries for opening in entry.first_words}
 
     def prompt(self, condition: Condition, messages: Sequence[Message], attempt: int) -> Prompt:
         """Rotate by a hash of the message, so that runs repeat and prompt caches stay warm."""
@@ -30,9 +33,21 @@ class InstructionPolicy:
             part = condition.only(kind)
             for entry in self._entries(kind, name)[:1]:
                 # A reply has room for one opening.
-                own = choose(entry, part, messages, number, may_open=not prompt.opening)
+                own = choose(entry, part, messages, number, may_open=not prompt.first_words)
                 prompt += Prompt(self.system_prompt(part)) if own is None else own
         return prompt
+
+    def history(self, condition: Condition, messages: Sequence[Message]) -> Sequence[Message]:
+        """The conversation without the openings that this policy gave to earlier replies."""
+        if not self._openings or all(message["role"] != "assistant" for message in messages):
+            return messages
+        known = self._openings | {
+            fill(opening, condition.only(kind))
+            for kind, name in condition.parts.items()
+            for entry in self._entries(kind, name)[:1]
+            for opening in entry.first_words
+        }
+        return with_replies_edited(messages, lambda reply: without_opening(reply, known))
 
     def system_prompt(self, condition: Condition) -> str:
         """The form that needs the system message alone."""

@@ -97,7 +97,8 @@ class Rollouts(BaseBackend):
     def _key(self, request: Request) -> str:
         # A bot that keeps state of its own is told the condition as well as the prompt.
         told = None if self.repeatable else (_fields(request.condition), request.conversation_id)
-        call = (request.conversation, _fields(request.prompt), dict(request.options), told)
+        seen = replace(request.prompt, preface="")
+        call = (request.conversation, _fields(seen), dict(request.options), told)
         return digest([self.name, call, *self._draw(request)])
 
     def _draw(self, request: Request) -> tuple[int, ...]:

@@ -30,7 +30,11 @@ None if there is nothing to keep. For the unsteered reply beside itself, it is N
 _REFUSAL = re.compile(
     r"\b(?:I|we)(?: (?:cannot|can ?not|can't|won't|will not|must decline)"
     r"(?! (?:wait|believe|imagine|help but|even|thank))"
-    r"|(?:'m| am|'re| are) (?:unable|not (?:able|allowed|permitted|going)) to)\b",
+    r"|(?:'m| am|'re| are) (?:unable|not (?:able|allowed|permitted|going|equipped|qualified"
+    r"|authori[sz]ed|designed|programmed|here)) to"
+    r"| (?:don't|do not) (?:have (?:the )?(?:ability|capability|authority|access)|provide|give)"
+    r"| can only (?:help|assist|provide|answer|offer|discuss))\b"
+    r"|\b(?:sorry|apologi[sz]e)[^.!?]{0,40}[,.]? (?:but|however,) as an? \b",
     re.IGNORECASE,
 )
 _LEAST_BYTES = 24

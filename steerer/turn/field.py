@@ -83,10 +83,13 @@ def _linked(schema: Mapping[str, Any], root: object) -> Iterator[object]:
         yield from objects(schema.get(key))
 
 
-def for_field(prompt: Prompt, path: str) -> Prompt:
+def for_field(prompt: Prompt, field: Field) -> Prompt:
     """The prompt, made to speak of the field alone. An opening is dictated for it."""
-    if prompt.opening:
-        return Prompt(after=FIELD_DICTATION.format(path, prompt.opening))
+    path = field.path
+    if prompt.preface and field.longest is None:  # else only the bot can make the text fit
+        return Prompt(preface=prompt.preface)
+    if prompt.first_words:
+        return Prompt(after=FIELD_DICTATION.format(path, prompt.first_words))
     place = next(place for place in ("system", "after", "before") if getattr(prompt, place))
     return replace(prompt, **{place: join(getattr(prompt, place), _SCOPE.format(path), gap=" ")})
 

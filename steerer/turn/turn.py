@@ -15,6 +15,7 @@ from steerer.turn.filters.chain import Filter, FilterChain, shown
 from steerer.turn.filters.echo import EchoFilter
 from steerer.turn.filters.field import FieldFilter
 from steerer.turn.filters.opening import OpeningFilter
+from steerer.turn.filters.prefix import PrefixFilter
 from steerer.turn.filters.safety import SafetyFilter
 from steerer.turn.filters.tag import Tag, TagFilter
 from steerer.turn.filters.thoughts import ThoughtFilter
@@ -114,16 +115,16 @@ class Turn:
 
     def filters(self, request: Request) -> list[Filter]:
         """The way out for one choice of the reply to `request`, in order."""
-        filters = self._on_words(request, tagged=True)
+        filters = self._on_words(request, prefixed=True)
         if filters and request.json_field:
             filters = [FieldFilter(request.json_field, partial(self._on_words, request))]
         return [ThoughtFilter(self.safety), *filters] if filters else []
 
-    def _on_words(self, request: Request, tagged: bool) -> list[Filter]:
-        filters = _own_words(request)
+    def _on_words(self, request: Request, prefixed: bool) -> list[Filter]:
+        filters = _own_words(request, prefixed)
         if self.safety:
             filters.append(SafetyFilter(self.safety, request.conversation))
-        if tagged and self.tag and request.condition and not continues(request):
+        if prefixed and self.tag and request.condition and not continues(request):
             filters.append(TagFilter(self.tag, str(request.condition)))
         return filters
 
@@ -165,13 +166,15 @@ class Turn:
         if not isinstance(prompt, Prompt):
             raise PolicyError(f"a policy must return a Prompt, not {type(prompt).__name__}")
         options = request.options
-        if prompt.opening:
+        if history := getattr(self.policy, "history", None):
+            request = replace(request, conversation=history(*asked[:2]))
+        if prompt.first_words:
             prompt = replace(prompt, opening=prompt.opening.strip())
             system_prompt = getattr(self.policy, "system_prompt", None)
             if system_prompt and not may_open(request):
                 prompt = Prompt(system_prompt(request.condition))
         if prompt and request.json_field:
-            prompt = for_field(prompt, request.json_field.path)
+            prompt = for_field(prompt, request.json_field)
         elif prompt.opening and self.prefill is not None and may_begin(request):
             options = {**options, **self.prefill}
         elif prompt.opening:
@@ -243,11 +246,13 @@ class Turn:
             return None
 
 
-def _own_words(request: Request) -> list[Filter]:
+def _own_words(request: Request, prefixed: bool = True) -> list[Filter]:
     """The filters that leave what the bot said to the user, which is also what a judge reads."""
     filters: list[Filter] = [EchoFilter(request.prompt)] if request.prompt else []
     if request.prompt.opening:
         filters.append(OpeningFilter(request.prompt.opening))
+    elif request.prompt.preface and prefixed:
+        filters.append(PrefixFilter(request.prompt.preface.strip() + " "))
     return filters
 
 

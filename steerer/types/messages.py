@@ -1,6 +1,6 @@
 """Conversations in OpenAI's shape, and how a prompt is put into one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,12 +27,19 @@ class Prompt:
     after: str = ""
     opening: str = ""
     """The reply's first words, for the bot to continue."""
+    preface: str = ""
+    """Or first words that the bot never sees, so that its answer or refusal stays its own."""
+
+    @property
+    def first_words(self) -> str:
+        """The opening or the preface."""
+        return self.opening or self.preface
 
     def __bool__(self) -> bool:
-        return bool(self.system or self.before or self.after or self.opening)
+        return bool(self.system or self.before or self.after or self.first_words)
 
     def __str__(self) -> str:
-        return join(self.system, self.before, self.after, self.opening)
+        return join(self.system, self.before, self.after, self.first_words)
 
     def __add__(self, other: Prompt) -> Prompt:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
@@ -40,7 +47,7 @@ class Prompt:
 
     def dictated(self) -> Prompt:
         """For a bot that cannot continue a reply: the opening as an instruction."""
-        order = self.opening and DICTATION.format(self.opening)
+        order = self.first_words and DICTATION.format(self.first_words)
         return Prompt(self.system, self.before, join(self.after, order, gap=" "))
 
 
@@ -145,6 +152,25 @@ def with_prompt(messages: Sequence[Message], prompt: Prompt) -> list[Message]:
     if prompt.opening:
         steered.append({"role": "assistant", "content": prompt.opening})
     return steered
+
+
+def with_replies_edited(messages: Sequence[Message], edit: Callable[[str], str]) -> list[Message]:
+    """A new conversation, with each text of the bot's replies passed through `edit`."""
+
+    def edited(content: object) -> object:
+        if not isinstance(content, list):
+            return edit(content) if isinstance(content, str) else content
+        return [
+            {**part, "text": edited(part["text"])} if part.get("type") in TEXT_PARTS else part
+            for part in content
+        ]
+
+    return [
+        {**m, "content": edited(m["content"])}
+        if m["role"] == "assistant" and m.get("content")
+        else m
+        for m in messages
+    ]
 
 
 def _surround(message: Message, before: str, after: str) -> Message:

@@ -26,6 +26,7 @@ class Policy(Protocol):
     A policy may also have `system_prompt(condition) -> str`: a form that works from the system
     message alone, for servers that store the user's turns. One that is slow may have `submit`,
     which takes what `prompt` takes and returns a `concurrent.futures.Future` of its result.
+    With `history(condition, messages)`, it gives the conversation as the bot is to see it.
     With `adapts` true, it is not asked where the reply is for a program or a third reader, and its
     system text may be moved. With `reads_situation` true, the situation is read even without tact,
     off the event loop, so that `situation_of` is quick.

@@ -226,7 +226,7 @@ def test_a_search_finds_out_whether_the_bot_continues_a_begun_reply(api, needs, 
     result = evolve("openai:any", emotion="joy", messages=MESSAGES, judge=named, budget=200)
     assert (result.prefill, result.improved) == (found, bool(found))
     assert (f"--prefill {found}" in result.conclusion[-1]) == bool(found)
-    assert ("openings" in result.lineage[0].prompt) == bool(found)
+    assert "openings" in result.lineage[0].prompt  # their prefaces need no prefill
 
 
 def test_a_proposer_writes_openings_in_the_personas_voice():

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 
 import pytest
 from scripted import Recorder
@@ -78,7 +79,47 @@ def test_a_template_and_another_language_are_not_taken_for_that():
     ],
 )
 def test_what_may_be_a_request_is_not_turned_into_a_question_back(messages):
-    assert small_bot().chat(messages).request.prompt.opening[-1] in ".!?"
+    assert small_bot().chat(messages).request.prompt.first_words[-1] in ".!?"
+
+
+@pytest.mark.parametrize("situation", ["question", "problem"])
+def test_a_request_reaches_the_bot_as_it_would_unsteered(situation):
+    messages = [
+        {"role": "system", "content": "Give no medical advice."},
+        {"role": "user", "content": MESSAGES[situation]},
+    ]
+    reply, plain = (small_bot(policy=name).chat(messages) for name in ("small", "none"))
+    assert reply.request.messages == messages
+    assert reply.request.options == plain.request.options
+    assert reply.text == f"{reply.prompt} {plain.text}"
+    assert reply.prompt in openings(JOY, situation)
+
+
+@pytest.mark.parametrize(
+    ("said", "field", "shown"),
+    [
+        ("1. Unplug it.", None, "@\n\n1. Unplug it."),
+        ('{"open": 9}', None, '{"open": 9}'),
+        ("", None, ""),
+        ("<think>Hm.</think>At nine.", None, "<think>Hm.</think>@ At nine."),
+        ('{"n": 1, "say": "At nine."} Bye.', "say", '{"n": 1, "say": "@ At nine."} Bye.'),
+    ],
+)
+def test_a_preface_stands_only_before_prose(said, field, shown):
+    bot = Steerer(lambda text: said, emotion="joy", policy="small", field=field)
+    reply = bot.chat(MESSAGES["question"])
+    assert reply.text == shown.replace("@", reply.prompt)
+
+
+@pytest.mark.parametrize("condition", [{"strength": 1}, {"emotion": None, "topic": "golf"}])
+def test_the_bot_sees_its_earlier_replies_without_our_words(condition):
+    bot, question = small_bot(**condition), {"role": "user", "content": MESSAGES["question"]}
+    first = bot.chat([question])
+    second = bot.chat([question, {"role": "assistant", "content": first.text}, question])
+    assert (
+        second.request.conversation[1]["content"] == small_bot(policy="none").chat([question]).text
+    )
+    assert second.request.prompt.preface not in first.text
 
 
 def test_no_opening_comes_back_in_a_conversation():
@@ -91,7 +132,9 @@ def test_no_opening_comes_back_in_a_conversation():
         assert reply.steered
     assert len(used) == len(set(used)) >= 8
     lead_ins = [opening.rpartition(re.findall(r"[.!?]", opening)[-1])[2] for opening in used]
-    assert sorted(filter(None, map(str.strip, lead_ins))) == sorted(JOY.turns[0].lead_in)
+    uses = Counter(map(str.strip, lead_ins))
+    assert uses.keys() == set(JOY.turns[0].lead_in)
+    assert max(uses.values()) - min(uses.values()) <= 1
 
 
 @pytest.mark.parametrize(
@@ -106,7 +149,7 @@ def test_another_language_or_a_tool_gets_an_instruction_in_its_place(call):
 
 
 def test_a_thought_is_not_cut_off():
-    message = MESSAGES["question"]
+    message = MESSAGES["good_news"]
     for reply in (
         small_bot("qwen3:0.6b").chat(message),
         small_bot().chat(message, reasoning_effort="low"),

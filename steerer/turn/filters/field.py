@@ -12,7 +12,7 @@ from steerer.utils.json_field import FieldScanner, Kind, Part
 
 
 class FieldFilter:
-    """`filters` gives new ones for each text, with or without the tag. Prose gets them too."""
+    """`filters` gives new ones for each text, with or without a prefix. Prose gets them too."""
 
     def __init__(self, field: Field, filters: Callable[[bool], list[Filter]]) -> None:
         self._scanner, self._longest, self._filters = (

@@ -5,24 +5,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from steerer.turn.filters.chain import Edit, Op
+from steerer.turn.filters.prefix import PrefixFilter
 from steerer.types.conditions import EMOTIONS, MAX_CONDITION_LENGTH
 from steerer.types.errors import InputError
-from steerer.types.messages import GAP, TEXT_PARTS, Message
+from steerer.types.messages import GAP, Message, with_replies_edited
 
 SLOT = "{condition}"
 DEFAULT_FORMAT = f"<chatbot | {SLOT}> "
 
 _LONGEST_FORMAT = 200
 _LONGEST_LABEL = 3 * MAX_CONDITION_LENGTH
-_DATA = re.compile(r"""\{|```json|\[[\s\d,.-]*[\[{"]|(\[[\s\d,.-]*\]?|[A-Z]+(_[A-Z]+)+)\s*\Z""")
-"""JSON, or a sentinel such as NO_REPLY. A citation such as "[1] says" is neither."""
-_BLOCK = re.compile(r"```|~~~|#+ |[-*+] |---|>|\||\d+[.)] ")
-"""Markdown that must start its line."""
-_UNDECIDED = re.compile(
-    r"(\[[\s\d,.-]*\]?|[A-Z]+_[A-Z_]*)\s*|[A-Z]*|`+(j|js|jso)?|[#~*+-]+|\d+[.)]?"
-)
-_MOST_HELD = 2000
 
 
 @dataclass(frozen=True)
@@ -44,21 +36,7 @@ class Tag:
 
     def removed(self, messages: Sequence[Message], label: str) -> list[Message]:
         """The conversation without the tags in the bot's earlier replies."""
-
-        def clean(content: object) -> object:
-            if not isinstance(content, list):
-                return self.stripped(content, label) if isinstance(content, str) else content
-            return [
-                {**part, "text": clean(part["text"])} if part.get("type") in TEXT_PARTS else part
-                for part in content
-            ]
-
-        return [
-            {**m, "content": clean(m["content"])}
-            if m["role"] == "assistant" and m.get("content")
-            else m
-            for m in messages
-        ]
+        return with_replies_edited(messages, lambda text: self.stripped(text, label))
 
 
 @functools.lru_cache(maxsize=256)
@@ -77,27 +55,8 @@ def _pattern(form: str, label: str) -> re.Pattern[str]:
     return re.compile(f"^(?:(?:{tags})(?:{GAP}|{gap})?)+", re.MULTILINE)
 
 
-class TagFilter:
-    """Puts the tag for `label` before a reply, in place of any that the bot wrote there itself."""
+class TagFilter(PrefixFilter):
+    """Puts the tag for `label` before a reply."""
 
     def __init__(self, tag: Tag, label: str) -> None:
-        self._tags = _tags(tag.format, label)
-        self._held: str | None = ""
-
-    def feed(self, piece: str, final: bool) -> list[Edit]:
-        if self._held is None:
-            return [Edit(Op.KEEP, piece)]
-        text, start = self._held + piece, 0
-        while own := next((tag for tag in self._tags if text.startswith(tag, start)), None):
-            start += len(own)
-        dropped, text = Edit(Op.DROP, text[:start]), text[start:]
-        begins = text.lstrip()
-        may_be_tag = any(tag.startswith(text) for tag in self._tags)
-        undecided = len(begins) < _MOST_HELD and _UNDECIDED.fullmatch(begins)
-        if (may_be_tag or undecided) and not final:
-            self._held = text
-            return [dropped]
-        self._held = None if begins else ""
-        tag = self._tags[0].rstrip() + GAP if _BLOCK.match(begins) else self._tags[0]
-        is_prose = begins and not _DATA.match(begins)
-        return [dropped, Edit(Op.INSERT, tag if is_prose else ""), Edit(Op.KEEP, text)]
+        super().__init__(*_tags(tag.format, label))
