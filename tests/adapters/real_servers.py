@@ -90,11 +90,13 @@ def servers(tmp_path_factory):
 
 @pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 @pytest.mark.parametrize("interface", ["library", "wrap", "proxy"])
-@pytest.mark.parametrize("way", ["general", "dictated", "begun"])
+@pytest.mark.parametrize("way", ["general", "preface", "dictated", "begun"])
 @pytest.mark.parametrize("server", ["ollama", "llama-server"])
 def test_the_persona_holds_and_an_opening_comes_once(servers, server, way, interface, stream):
     root, model = servers[server], "pirate" if way == "general" else "pirate:360m"
     settings = {"emotion": "joy", "tag": True, "prefill": server if way == "begun" else None}
+    if way in ("dictated", "begun"):
+        settings |= {"template": "I'm so happy you asked!", "place": "opening"}
     # llama-server has no Modelfile, so there the client sends the persona.
     request = CHAT.request(QUESTION, PERSONA if server == "llama-server" else None)
     request |= {"model": model, **SHORT}
@@ -111,7 +113,7 @@ def test_the_persona_holds_and_an_opening_comes_once(servers, server, way, inter
     print(f"\n{server}, {way}, {interface}: {text!r}")
     assert text.count("<chatbot | joy> ") == 1
     assert "Barnacle" in text
-    if way == "begun":
+    if way in ("preface", "begun"):
         policy = Steerer(OpenAIBackend(model, client=client), **settings).turn.policy
-        opening = policy.prompt(Condition("joy"), request["messages"], 0).opening
+        opening = policy.prompt(Condition("joy"), request["messages"], 0).first_words
         assert (text.startswith(f"<chatbot | joy> {opening}"), text.count(opening)) == (True, 1)

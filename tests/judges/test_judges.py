@@ -138,6 +138,13 @@ def test_the_reply_judges_marks_are_in_range_for_any_text(message, reply, times)
     assert all(type(mark) in (int, float) and 0 <= mark <= 1 for mark in astuple(marks))
 
 
+def test_the_reply_judge_reads_whether_a_stock_reply_fits_the_message():
+    stock = "Oh, that's wonderful, I'm so happy for you! Can you tell me more about it?"
+    messages = ["I passed my exams!", "My car was stolen last night.", "How do I reset my PIN?"]
+    verdicts = ReplyJudge().score("joy", [stock] * 3, messages)
+    assert [verdict.landed for verdict in verdicts] == [True, False, False]
+
+
 def test_the_reply_judge_refuses_what_it_cannot_read():
     assert ReplyJudge().marks([], [], []) == []
     with pytest.raises(InputError, match="three lists"):
