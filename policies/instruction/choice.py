@@ -37,11 +37,12 @@ def choose(
             if opening and entry.emphasis and condition.level == "intense":
                 emphasis = entry.emphasis[number % len(entry.emphasis)]
                 opening = join(opening, fill(emphasis, condition), gap=" ")
+            preface = opening if turn.preface else ""
             if opening and turn.lead_in and not _leaves_it_to_the_bot(turn, messages):
                 leads = _least_used([fill(lead, condition) for lead in turn.lead_in], replies)
                 opening = join(opening, leads[number // len(found) % len(leads)], gap=" ")
-            around = system, fill(turn.before, condition), fill(turn.after, condition)
-            return Prompt(*around, preface=opening) if turn.preface else Prompt(*around, opening)
+            before, after = fill(turn.before, condition), fill(turn.after, condition)
+            return Prompt(system, before, after, opening, preface)
     return None if tiers else Prompt(system)
 
 

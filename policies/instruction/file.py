@@ -36,7 +36,7 @@ class TurnPrompt(_Strict):
     after: str = ""
     openings: tuple[Annotated[str, Field(pattern=r"\w")], ...] = ()
     preface: bool = False
-    """Whether the opening only stands before the reply, and the bot does not see it."""
+    """Whether the opening is kept from a bot that may have rules and facts of its own."""
     lead_in: tuple[str, ...] = ()
     """Starts for the sentence after the opening, of which one turns the bot to the message."""
 
@@ -57,8 +57,6 @@ class TurnPrompt(_Strict):
     def _has_text(self) -> Self:
         if not ((self.before + self.after).strip() or self.openings):
             raise ValueError('needs "before", "after" or "openings"')
-        if self.preface and self.lead_in:
-            raise ValueError('the bot cannot go on from a "lead_in" after a "preface"')
         return self
 
 

@@ -166,6 +166,11 @@ class Turn:
         if not isinstance(prompt, Prompt):
             raise PolicyError(f"a policy must return a Prompt, not {type(prompt).__name__}")
         options = request.options
+        has_system = any(message["role"] in SYSTEM_ROLES for message in request.conversation)
+        begins = self.prefill is not None and may_begin(request) and not request.json_field
+        if prompt.opening and prompt.preface:
+            opens = begins and not has_system
+            prompt = replace(prompt, preface="") if opens else replace(prompt, opening="")
         if history := getattr(self.policy, "history", None):
             request = replace(request, conversation=history(*asked[:2]))
         if prompt.first_words:
@@ -175,11 +180,10 @@ class Turn:
                 prompt = Prompt(system_prompt(request.condition))
         if prompt and request.json_field:
             prompt = for_field(prompt, request.json_field)
-        elif prompt.opening and self.prefill is not None and may_begin(request):
-            options = {**options, **self.prefill}
+        elif prompt.opening and begins:
+            options = {**options, **(self.prefill or {})}
         elif prompt.opening:
             prompt = prompt.dictated()
-        has_system = any(message["role"] in SYSTEM_ROLES for message in request.conversation)
         if not self.trusted or (self._adapts and not (has_system or self.takes_system)):
             prompt = Prompt(before=prompt.system) + replace(prompt, system="")
         return replace(request, prompt=prompt, options=options, attempt=attempt)

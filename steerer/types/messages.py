@@ -28,7 +28,10 @@ class Prompt:
     opening: str = ""
     """The reply's first words, for the bot to continue."""
     preface: str = ""
-    """Or first words that the bot never sees, so that its answer or refusal stays its own."""
+    """First words that the bot never sees, so that its answer or refusal stays its own.
+
+    Given both, a turn takes the opening only where it can be begun, with no system prompt.
+    """
 
     @property
     def first_words(self) -> str:

@@ -115,5 +115,6 @@ def test_the_persona_holds_and_an_opening_comes_once(servers, server, way, inter
     assert "Barnacle" in text
     if way in ("preface", "begun"):
         policy = Steerer(OpenAIBackend(model, client=client), **settings).turn.policy
-        opening = policy.prompt(Condition("joy"), request["messages"], 0).first_words
+        prompt = policy.prompt(Condition("joy"), request["messages"], 0)
+        opening = prompt.preface or prompt.opening
         assert (text.startswith(f"<chatbot | joy> {opening}"), text.count(opening)) == (True, 1)

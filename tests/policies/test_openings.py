@@ -93,6 +93,8 @@ def test_a_request_reaches_the_bot_as_it_would_unsteered(situation):
     assert reply.request.options == plain.request.options
     assert reply.text == f"{reply.prompt} {plain.text}"
     assert reply.prompt in openings(JOY, situation)
+    assert small_bot().chat(messages[1:]).request.messages[-1]["role"] == "assistant"
+    assert small_bot(prefill="off").chat(messages[1:]).request.messages == messages[1:]
 
 
 @pytest.mark.parametrize(
@@ -113,7 +115,8 @@ def test_a_preface_stands_only_before_prose(said, field, shown):
 
 @pytest.mark.parametrize("condition", [{"strength": 1}, {"emotion": None, "topic": "golf"}])
 def test_the_bot_sees_its_earlier_replies_without_our_words(condition):
-    bot, question = small_bot(**condition), {"role": "user", "content": MESSAGES["question"]}
+    bot = small_bot(**condition, prefill="off")
+    question = {"role": "user", "content": MESSAGES["question"]}
     first = bot.chat([question])
     second = bot.chat([question, {"role": "assistant", "content": first.text}, question])
     assert (
