@@ -1,5 +1,6 @@
 """Steering one text field of a JSON reply: whether a request has the field, and its prompt."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -17,6 +18,7 @@ _SCOPE = (
     'Where your answer is JSON, its field "{}" is what you say to the user: do this there, and '
     "only there. The format and all other fields stay as they would be."
 )
+_WHOLE_SENTENCES = re.compile(r".+[.!?]", re.DOTALL)
 _OUTPUT_TOOL = "final_result"  # pydantic-ai's, which stands among the agent's real tools
 _FIXED = ("enum", "const", "pattern", "format")
 _MOST_SCHEMAS = 1000
@@ -84,10 +86,10 @@ def _linked(schema: Mapping[str, Any], root: object) -> Iterator[object]:
 
 
 def for_field(prompt: Prompt, field: Field) -> Prompt:
-    """The prompt, made to speak of the field alone. An opening is dictated for it."""
-    path = field.path
-    if prompt.preface and field.longest is None:  # else only the bot can make the text fit
-        return Prompt(preface=prompt.preface)
+    """The prompt, made to speak of the field alone. A preface cannot sway the other fields."""
+    path, whole = field.path, _WHOLE_SENTENCES.match(prompt.first_words)
+    if whole and field.longest is None:  # else only the bot can make the text fit
+        return Prompt(preface=whole[0])
     if prompt.first_words:
         return Prompt(after=FIELD_DICTATION.format(path, prompt.first_words))
     place = next(place for place in ("system", "after", "before") if getattr(prompt, place))

@@ -78,9 +78,18 @@ def test_the_judge_reads_the_field_alone_also_in_a_typed_call():
     assert json.loads(call["function"]["arguments"]) == {"message": TAG + GLAD, "log": "Noted."}
 
 
-def test_a_small_models_opening_is_dictated_for_the_field_and_never_begun():
-    bot = Recorder("{}")
-    Steerer(bot, emotion="joy", field="message", policy="small", prefill="ollama").chat("I won!")
+def test_a_small_models_opening_is_a_preface_in_the_field():
+    bot = Recorder('{"message": "Well done."}')
+    steerer = Steerer(bot, emotion="joy", field="message", policy="small", prefill="ollama")
+    reply = steerer.chat("I won!")
+    assert bot.requests[0].messages == [{"role": "user", "content": "I won!"}]
+    assert reply.prompt[-1] in ".!"
+    assert json.loads(reply.text) == {"message": f"{reply.prompt} Well done."}
+
+
+def test_half_a_sentence_is_dictated_for_the_field_and_never_begun():
+    bot, stem = Recorder("{}"), {"template": "I am so glad that", "place": "opening"}
+    Steerer(bot, emotion="joy", field="message", prefill="ollama", **stem).chat("I won!")
     (message,) = bot.requests[0].messages
     assert 'begin the text of the field "message" with' in message["content"]
 
