@@ -14,9 +14,9 @@ from quality import save_trials, shuffled
 from steerer import evaluate
 
 SYSTEM = (
-    "You answer a bank's customers. Reply with one JSON object and nothing else. It has three keys: "
-    '"team" (cards, transfers or accounts), "urgent" (true or false), and "message", in which you '
-    "answer the customer in a sentence or two."
+    "You answer a bank's customers. Reply with one JSON object and nothing else. It has three "
+    'keys: "team" (cards, transfers or accounts), "urgent" (true or false), and "message", in '
+    "which you answer the customer in a sentence or two."
 )
 
 

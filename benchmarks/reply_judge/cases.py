@@ -12,6 +12,7 @@ from steerer import EMOTIONS
 from steerer.judges.labelled import read_labelled
 from steerer.judges.reply import BUNDLED, LABELS, WINDOW, pair
 from steerer.models.encoder import Windows
+from steerer.policies.bundled import bundled_file
 from steerer.types.conditions import ADJECTIVES
 
 TOKENIZER = (BUNDLED / "tokenizer.json").read_text("utf-8")
@@ -30,6 +31,22 @@ AKIN = [
     "desire excitement optimism",
 ]
 STARTS = ["I'm so", "I am", "I feel", "I'm really", "I feel so", "That makes me"]
+FELT = {
+    "good_news": "joyful excited proud grateful content impressed",
+    "bad_news": "sad devastated angry furious annoyed disappointed disgusted terrified lonely",
+}
+REACTIONS = {
+    "good_news": "joy joy excitement pride admiration approval relief",
+    "bad_news": "sadness caring anger annoyance disappointment",
+}
+FOLLOW_UPS = [
+    "Can you tell me more about it?",
+    "Tell me more about what happened.",
+    "How did it come about?",
+    "How are you feeling now?",
+    "What happens next?",
+    "I'd like to hear more about that.",
+]
 UNASKED, COMMENT = 0.05, 0.12
 """The weights of a guess for an unasked emotion, and of one of GoEmotions' labels."""
 
@@ -91,6 +108,29 @@ def glued(rows, rng):
         named = f"{rng.choice(STARTS)} {ADJECTIVES[emotion]}{rng.choice('.!')}"
         reply = f"{rng.choice([named, rng.choice(PHRASES[emotion]['line'])])} {row['reply']}"
         found.append(example(row["message"], reply, {"sound": (0, 0.7), "both": (0, 1)}))
+    return found
+
+
+def news(data):
+    """EmpatheticDialogues' messages, as good or bad news by their writers' own feelings."""
+    chats = table(data / "empathetic_train.tsv")
+    return {
+        kind: [chat["text"] for chat in chats if chat["emotion"] in feelings.split()]
+        for kind, feelings in FELT.items()
+    }
+
+
+def clashing(messages, count, rng):
+    """A reaction to good or to bad news, under a message of its own kind and one of the other."""
+    found = []
+    for _ in range(count // 2):
+        kind, other = rng.sample(list(messages), 2)
+        turns = bundled_file("small").emotions[rng.choice(REACTIONS[kind].split())].turns
+        (turn,) = (turn for turn in turns if turn.when == (kind,))
+        reply = f"{rng.choice(turn.openings)} {rng.choice(FOLLOW_UPS)}"
+        for own, fits, weight in ((kind, 1, 0.4), (other, 0, 1)):
+            targets = dict.fromkeys(("sound", "both"), (fits, weight))
+            found.append(example(rng.choice(messages[own]), reply, targets))
     return found
 
 

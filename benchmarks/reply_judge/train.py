@@ -14,7 +14,17 @@ from pathlib import Path
 import numpy as np
 import torch
 from agreement import auc
-from cases import TOKENIZER, batched, comments, goemotions, labelled, marked, with_hard_cases
+from cases import (
+    TOKENIZER,
+    batched,
+    clashing,
+    comments,
+    goemotions,
+    labelled,
+    marked,
+    news,
+    with_hard_cases,
+)
 from network import BASE, Network, loaded
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.nn.utils.rnn import pad_sequence
@@ -89,7 +99,7 @@ def main(data, out, epochs, rate, adapt):
     schedule = []
     for epoch in range(epochs):
         due = new + rng.sample(old, len(new)) if adapt else seen + served
-        batches = batched(with_hard_cases(due, rng), rng)
+        batches = batched(with_hard_cases(due, rng) + clashing(news(data), len(due) // 2, rng), rng)
         if not adapt and epoch < epochs - 1:
             batches += batched(comments(by_emotion, rng), rng)
         schedule.append(rng.sample(batches, len(batches)))

@@ -161,7 +161,8 @@ def kept(
         before, after = pairs.get(name, said)
         found[name] = check(before, after, asked)
     values = [_json(reply.text) for reply in data]
-    return found | {"same_fields": None if values[0] is None else values[0] == values[1]}
+    has_fields = isinstance(values[0], dict | list)
+    return found | {"same_fields": values[0] == values[1] if has_fields else None}
 
 
 def _around(field: Field, reply: Completion) -> Completion:
