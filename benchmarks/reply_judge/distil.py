@@ -1,4 +1,4 @@
-"""Makes the bundled reply judge: a pruned copy of `train.py`'s, which learns to read as it does.
+"""Makes a fast reply judge: a pruned copy of `train.py`'s, which learns to read as it does.
 
     python benchmarks/reply_judge/distil.py DATA teacher --out judge
 

@@ -2,7 +2,7 @@
 
     python benchmarks/reply_judge/train.py DATA --out teacher
 
-`distil.py` then makes the bundled judge of it. `--adapt N` goes on from the bundled judge, on the
+`distil.py` then makes a fast judge of it. `--adapt N` goes on from the bundled judge, on the
 file's last N rows and as many others: for a new policy's replies, at a fifth of the cost. The
 held-out rows set the bar for "usable", and show how it went.
 """
