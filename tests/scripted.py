@@ -1,5 +1,7 @@
 """Bots whose behaviour the tests know."""
 
+import random
+
 from steerer import Completion, Usage
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -13,6 +15,12 @@ class Recorder:
         self.requests.append(request)
         text = self.answer(request) if callable(self.answer) else self.answer
         return Completion(text, usage=Usage(len(request.text.split()), len(text.split())))
+
+
+def chance(seed):
+    """A random generator for each text, so that the order of parallel calls changes nothing."""
+    known = {}
+    return lambda text: known.setdefault(text, random.Random(f"{seed} {text}"))
 
 
 def broken(text):

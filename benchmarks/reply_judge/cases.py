@@ -1,6 +1,7 @@
 """What the reply judge learns from: the labelled replies, and hard cases made out of them."""
 
 import json
+import re
 import zlib
 from collections import defaultdict
 from pathlib import Path
@@ -47,6 +48,8 @@ FOLLOW_UPS = [
     "What happens next?",
     "I'd like to hear more about that.",
 ]
+SENTENCE = re.compile(r"\w[^.!?\n]*[.!?]")
+GENERAL = re.compile(r"\b(I|me|it|that|this|here|feel\w*)\b", re.IGNORECASE)  # may fit anywhere
 UNASKED, COMMENT = 0.05, 0.12
 """The weights of a guess for an unasked emotion, and of one of GoEmotions' labels."""
 
@@ -95,6 +98,23 @@ def misplaced(rows, rng):
     targets = {"helps": (0, 0.5), "both": (0, 1)}
     chosen = rng.sample(good, len(rows) // 12)
     return [example(rng.choice(rows)["message"], row["reply"], targets) for row in chosen]
+
+
+def spliced(rows, rng):
+    """A good reply's first sentence, and then a statement out of a reply to another message."""
+    good = [(row, SENTENCE.findall(row["reply"])) for row in rows if row["sound"] and row["helps"]]
+    statements = [
+        sentence
+        for _, sentences in good
+        for sentence in sentences[1:]
+        if sentence.endswith(".") and len(sentence.split()) > 3 and not GENERAL.search(sentence)
+    ]
+    reactions = [(row, own[0]) for row, own in good if own[1:] and len(own[0].split()) < 12]
+    targets = {"helps": (0, 0.7), "both": (0, 1)}
+    return [
+        example(row["message"], f"{first} {rng.choice(statements)}", targets)
+        for row, first in rng.choices(reactions, k=len(rows) // 8)
+    ]
 
 
 def glued(rows, rng):
@@ -146,7 +166,7 @@ def comments(by_emotion, rng):
 
 
 def with_hard_cases(rows, rng):
-    return [*map(marked, rows), *misplaced(rows, rng), *glued(rows, rng)]
+    return [*map(marked, rows), *misplaced(rows, rng), *spliced(rows, rng), *glued(rows, rng)]
 
 
 def batched(examples, rng):

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch.nn.functional import avg_pool1d
 
 
 def through(layers: Iterable[Any], states: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
@@ -27,4 +26,6 @@ def halved(
 
 
 def _pairs(states: torch.Tensor) -> torch.Tensor:
-    return avg_pool1d(states.transpose(1, 2), 2, ceil_mode=True).transpose(1, 2)
+    """Slices, which ONNX Runtime takes faster than pooling. An odd token pairs with itself."""
+    states = torch.cat([states, states[:, -1:]], 1)
+    return (states[:, :-1:2] + states[:, 1::2]) / 2

@@ -5,7 +5,7 @@ import random
 from pathlib import Path
 
 import pytest
-from scripted import Recorder
+from scripted import Recorder, chance
 
 from steerer import Completion, InputError, evaluate
 from steerer.cli import main
@@ -103,9 +103,10 @@ def flat(replies):
 
 @pytest.mark.parametrize(("steered_share", "least", "most"), [(0.3, 0, 3), (0.9, 18, 20)])
 def test_a_bot_that_varies_by_itself_is_allowed_that_much(steered_share, least, most):
-    rng, broken = random.Random(0), 0
+    rng_for, broken = chance(0), 0
 
     def bot(request):
+        rng = rng_for(request.text)
         strays = rng.random() < (steered_share if request.prompt else 0.3)
         return f"It takes {rng.randrange(100, 999) if strays else 5} days."
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from scripted import Recorder
+from scripted import Recorder, chance
 
 from steerer import Completion, evolve
 from steerer.evaluation.intervals import is_gain, pairs_needed
@@ -23,9 +23,10 @@ SEARCH = {"emotion": "joy", "policy": "plain", "judge": cheerful, "tact": False}
 
 def moody(seed, lifted):
     """Cheerful one time in five; `lifted` often if the prompt follows the message."""
-    rng = random.Random(seed)
+    rng_for = chance(seed)
 
     def answer(request):
+        rng = rng_for(request.text)
         glad = rng.random() < (lifted if request.prompt.after else 0.2)
         return f"{rng.choice('ABCDEFGHIJKLMNOP')} says {'glad' if glad else 'so'}."
 
@@ -45,8 +46,10 @@ def test_luck_is_no_win_and_a_real_lift_is():
     assert sum(evolve(moody(seed, 0.7), seed=seed, **SEARCH).improved for seed in range(10)) >= 8
 
 
-def test_a_small_check_says_how_many_messages_would_do():
-    result = evolve(moody(0, 1), budget=60, **SEARCH)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_check_says_how_many_messages_would_do(seed):
+    news = [f"I passed my exam with {points} points!" for points in range(60, 100)]
+    result = evolve(moody(seed, 1), budget=60, messages=news, **SEARCH)
     assert re.search(r"too few messages to tell.* about \d+", result.objection)
     result.held_out.save("x.html")
     assert "Side conditions" in Path("x.html").read_text()
