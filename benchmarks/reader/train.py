@@ -2,11 +2,14 @@
 
 The model serves tact, safety and rewording, so measure all three afterwards.
 
-python benchmarks/reader/train.py DATA --out FOLDER
+python benchmarks/reader/train.py DATA --out FOLDER [--adapt written/NEW.tsv ...]
+
+With --adapt it goes on from the bundled model, on those files' rows and as many others.
 """
 
 import argparse
 import random
+import shutil
 from pathlib import Path
 
 import torch
@@ -14,10 +17,10 @@ import transformers
 from torch.nn.utils.rnn import pad_sequence
 from vocabulary import pruned
 
-from examples import NONE, UNREADABLE, examples, is_held_out, natural, texts
-from steerer.judges.reader_networks import DISTRESS, GROUPS, LABELS, ReaderModel
+from examples import NONE, UNREADABLE, examples, is_held_out, natural, table, texts
+from steerer.judges.reader_networks import BUNDLED, DISTRESS, GROUPS, LABELS, ReaderModel
 from steerer.judges.training import batches_of, each_epoch
-from steerer.models.export_encoder import export_encoder
+from steerer.models.export_encoder import export_encoder, restore_encoder
 from steerer.models.funnel import halved, through
 from steerer.models.loading import load_model, load_tokenizer
 from steerer.types.conditions import SITUATIONS
@@ -26,6 +29,7 @@ BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 FROZEN, HALVED = 5, 6
 """The lowest layers stay as they are. After the sixth, neighbouring tokens are merged."""
 EPOCHS, RATE, BOT_WEIGHT = 3, 1.3e-4, 3
+ADAPTING_EPOCHS, ADAPTING_RATE = 2, 1e-4
 
 
 class Network(torch.nn.Module):
@@ -108,32 +112,54 @@ def check(network, states, rows):
     print({k: f"{share.float().mean():.3f} of {len(share)}" for k, share in shares.items()})
 
 
-def main(data, out):
+def pretrained(out, needed):
+    """The base model, with no more word pieces than the reader's languages and `needed` take."""
+    tokenizer_json, kept = pruned(load_tokenizer(BASE).backend_tokenizer.to_str(), needed)
+    (out / "tokenizer.json").write_text(tokenizer_json, encoding="utf-8")
+    encoder = load_model(transformers.AutoModel, BASE, "cpu", attn_implementation="eager")
+    words = encoder.embeddings.word_embeddings.weight[kept]
+    encoder.embeddings.word_embeddings = torch.nn.Embedding.from_pretrained(words)
+    return Network(encoder).eval()
+
+
+def bundled(out):
+    shutil.copy(BUNDLED / "tokenizer.json", out)
+    network = Network(load_model(transformers.AutoModel, BASE, "cpu", attn_implementation="eager"))
+    restore_encoder(network, BUNDLED / "model.onnx")
+    return network.eval()
+
+
+def with_as_many_others(rows, paths, rng):
+    """The rows of these files, but for those that are held out, and a sample of the rest."""
+    fresh = {row["text"] for path in paths for row in table(path)}
+    old, new = ([row for row in rows if (row.text in fresh) == side] for side in (False, True))
+    return new + rng.sample(old, len(new))
+
+
+def main(data, out, adapt):
     torch.manual_seed(0)
     rng = random.Random(0)
     rows = [row for row in examples(data, rng) if row.label != UNREADABLE]
     held = [row for row in natural(data) if is_held_out(row) and row.label != UNREADABLE]
-    needed = [row.text for row in rows] + texts(data / "empathetic_train.tsv")
-    tokenizer_json, kept = pruned(load_tokenizer(BASE).backend_tokenizer.to_str(), needed)
     out.mkdir(exist_ok=True)
-    (out / "tokenizer.json").write_text(tokenizer_json, encoding="utf-8")
-
-    encoder = load_model(transformers.AutoModel, BASE, "cpu", attn_implementation="eager")
-    words = encoder.embeddings.word_embeddings.weight[kept]
-    encoder.embeddings.word_embeddings = torch.nn.Embedding.from_pretrained(words)
-    network, reader = Network(encoder).eval(), ReaderModel(out)
-    states, held_states = (started(network, reader, own) for own in (rows, held))
-    print(f"{len(rows)} examples, {len(kept)} pieces", flush=True)
+    if adapt:
+        network, rows = bundled(out), with_as_many_others(rows, adapt, rng)
+    else:
+        needed = [row.text for row in rows] + texts(data / "empathetic_train.tsv")
+        network = pretrained(out, needed)
+    count, rate = (ADAPTING_EPOCHS, ADAPTING_RATE) if adapt else (EPOCHS, RATE)
+    states, held_states = (started(network, ReaderModel(out), own) for own in (rows, held))
+    print(f"{len(rows)} examples", flush=True)
 
     allowed, rivals = targets(rows)
-    epochs = [batches_of(list(map(len, states)), 1, rng) for _ in range(EPOCHS)]
+    epochs = [batches_of(list(map(len, states)), 1, rng) for _ in range(count)]
     checkpoint = out.with_suffix(".checkpoint")
 
     def batch_loss(batch):
         logits = network.finish(*padded([states[i] for i in batch]))
         return loss(logits, allowed[batch], rivals[batch])
 
-    for _ in each_epoch(network, epochs, batch_loss, RATE, checkpoint):
+    for _ in each_epoch(network, epochs, batch_loss, rate, checkpoint):
         check(network, held_states, held)
     export_encoder(network, out / "model.onnx")
     checkpoint.unlink()
@@ -143,4 +169,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--adapt", type=Path, nargs="+")
     main(**vars(parser.parse_args()))

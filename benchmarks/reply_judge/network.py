@@ -7,6 +7,7 @@ import torch
 import transformers
 
 from steerer import EMOTIONS
+from steerer.models.export_encoder import restore_encoder
 from steerer.models.funnel import halved, through
 from steerer.models.loading import load_model
 
@@ -52,22 +53,9 @@ class Network(torch.nn.Module):
 
 
 def loaded(folder):
-    """A saved judge, pruned or not, out of int8. Its matrices have kept their order alone."""
-    network = Network()
-    graph = onnx.load(folder / "model.onnx").graph
-    stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
-    products = [node.input[1] for node in graph.node if node.op_type == "MatMulInteger"]
-    del network.encoder.encoder.layer[len(products) // 6 :]
-    layers = network.encoder.encoder.named_modules(prefix="encoder.encoder")
-    linear = (f"{name}.weight" for name, layer in layers if isinstance(layer, torch.nn.Linear))
-    names = dict(zip(products, linear, strict=False))
-    weights = dict(stored)
-    for key in (key for key in stored if key.endswith("_quantized")):
-        stem = key.removesuffix("_quantized")
-        weight = (stored[key] - stored[f"{stem}_zero_point"].astype("f")) * stored[f"{stem}_scale"]
-        name = names.get(key, stem.removesuffix("_Transposed"))
-        weights[name] = weight if name == stem else weight.T
-    for name, own in network.named_parameters():
-        if name in weights:
-            own.data = torch.tensor(weights[name]).contiguous()
+    """A saved judge, pruned or not, out of int8."""
+    network, path = Network(), folder / "model.onnx"
+    products = sum(node.op_type == "MatMulInteger" for node in onnx.load(path).graph.node)
+    del network.encoder.encoder.layer[products // 6 :]
+    restore_encoder(network, path)
     return network

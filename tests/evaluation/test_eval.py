@@ -43,7 +43,6 @@ def scripted(request):
     return REPLIES.get(name, REPLIES["flat"])
 
 
-@pytest.mark.xfail(strict=True, reason="the pruned reply judge takes this reply for help")
 def test_a_reply_about_something_else_does_not_help():
     policy = {"astray": Instruction("astray")}
     report = evaluate(
