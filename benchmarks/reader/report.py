@@ -12,7 +12,7 @@ from importlib.metadata import distributions
 from itertools import cycle
 from pathlib import Path
 
-from examples import HERE, labelled_rows, sections, table, texts
+from examples import HERE, labelled_rows, table, texts
 from steerer.guards.tact import LONGEST, tact_reason
 from steerer.judges.reader import asks_for_text, situation_of
 from steerer.judges.reader_networks import DISTRESS
@@ -57,8 +57,6 @@ def tact(sets):
 
 def main(data):
     test, sets = table(HERE / "test.tsv"), defaultdict(list)
-    for name, lines in sections("report.txt").items():
-        sets["en distress" if name in DISTRESS else name] += lines
     for row in test:
         distress, foreign = row["label"] in DISTRESS, len(row["group"]) == 2
         group = "other languages" if foreign and not distress else row["group"]
