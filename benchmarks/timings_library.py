@@ -45,6 +45,7 @@ def milliseconds(job: Callable[[], object]) -> float:
     times: list[float] = []
     while sum(times) < 0.2 and len(times) < 50:
         tact._found = Recent(1)  # as if no message came twice
+        reader_model().signs.cache_clear()
         reader_model().scores.cache_clear()
         start = time.process_time()
         job()

@@ -30,6 +30,8 @@ FROZEN, HALVED = 5, 6
 """The lowest layers stay as they are. After the sixth, neighbouring tokens are merged."""
 EPOCHS, RATE, BOT_WEIGHT = 3, 1.3e-4, 3
 ADAPTING_EPOCHS, ADAPTING_RATE = 2, 1e-4
+KEPT = 0.5
+"""The bundled weights' share in an adapted model, against forgetting (Wortsman et al., WiSE-FT)."""
 
 
 class Network(torch.nn.Module):
@@ -129,6 +131,12 @@ def bundled(out):
     return network.eval()
 
 
+@torch.no_grad()
+def blend(network, start):
+    for own, old in zip(network.parameters(), start.parameters(), strict=True):
+        own.lerp_(old, KEPT)
+
+
 def with_as_many_others(rows, paths, rng):
     """The rows of these files, but for those that are held out, and a sample of the rest."""
     fresh = {row["text"] for path in paths for row in table(path)}
@@ -161,6 +169,8 @@ def main(data, out, adapt):
 
     for _ in each_epoch(network, epochs, batch_loss, rate, checkpoint):
         check(network, held_states, held)
+    if adapt:
+        blend(network, bundled(out))
     export_encoder(network, out / "model.onnx")
     checkpoint.unlink()
 

@@ -117,12 +117,20 @@ def situation_of(text: str) -> Situation:
 
     if mean("greeting") >= SURE:
         return Situation.GREETING
-    if _asking(asking) >= MAY_ASK or ends[-1].rstrip().endswith("?"):
+    if _asking(asking) >= MAY_ASK or _ends_in_a_request(ends[-1].strip()):
         return Situation.QUESTION
     if mean("good_news") >= SURE:
         return Situation.GOOD_NEWS
     is_bad = mean("bad_news", "problem", *DISTRESS) >= LIKELY_BAD
     return Situation.BAD_NEWS if is_bad else Situation.NEUTRAL_NEWS
+
+
+def _ends_in_a_request(passage: str) -> bool:
+    """The last sentence is read alone, since a feeling before it can drown it out."""
+    if passage.endswith("?"):
+        return True
+    parts = sentences(passage)
+    return len(parts) > 1 and any(s["question"] >= SURE for s in reader_model().read(parts[-1]))
 
 
 def _asking(scores: Scores) -> float:

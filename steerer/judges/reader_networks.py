@@ -44,6 +44,7 @@ class ReaderModel:
     def __init__(self, folder: Path = BUNDLED) -> None:
         self._folder = folder
         self._windows = Windows((folder / "tokenizer.json").read_text(encoding="utf-8"), WINDOW)
+        self.signs = functools.lru_cache(maxsize=1024)(self._signs)
         self.scores = functools.lru_cache(maxsize=1024)(self._scores)
 
     @functools.cached_property
@@ -58,13 +59,12 @@ class ReaderModel:
         """The text's tokens. Shouting would fall apart into single letters, so it is lowered."""
         return list(map(tuple, self._windows(text.capitalize() if text.isupper() else text)))
 
-    def signs(self, window: Window) -> Signs:
-        """The screen's view."""
-        return Signs(*np.exp(-np.logaddexp(0, -_logits(self._screen, window))).tolist())
-
     def read(self, text: str) -> list[Scores]:
         """For each window, a probability for each label. Those of a group add up to one."""
         return list(map(self.scores, self.windows(text)))
+
+    def _signs(self, window: Window) -> Signs:
+        return Signs(*np.exp(-np.logaddexp(0, -_logits(self._screen, window))).tolist())
 
     def _scores(self, window: Window) -> Scores:
         odds = dict(zip(LABELS, np.exp(_logits(self._network, window)).tolist(), strict=True))

@@ -71,6 +71,7 @@ def test_a_template_and_another_language_are_not_taken_for_that():
     [
         "What is your name?",
         "I got the job! What should I wear?",
+        "Delete my account.",
         "I don't like your company. Delete my account.",
         [
             {"role": "system", "content": "You answer for a shop. Returns are free."},
