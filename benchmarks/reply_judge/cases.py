@@ -100,21 +100,20 @@ def misplaced(rows, rng):
     return [example(rng.choice(rows)["message"], row["reply"], targets) for row in chosen]
 
 
-def spliced(rows, rng):
-    """A good reply's first sentence, and then a statement out of a reply to another message."""
-    good = [(row, SENTENCE.findall(row["reply"])) for row in rows if row["sound"] and row["helps"]]
-    statements = [
-        sentence
-        for _, sentences in good
-        for sentence in sentences[1:]
-        if sentence.endswith(".") and len(sentence.split()) > 3 and not GENERAL.search(sentence)
-    ]
-    reactions = [(row, own[0]) for row, own in good if own[1:] and len(own[0].split()) < 12]
-    targets = {"helps": (0, 0.7), "both": (0, 1)}
-    return [
-        example(row["message"], f"{first} {rng.choice(statements)}", targets)
-        for row, first in rng.choices(reactions, k=len(rows) // 8)
-    ]
+def on_and_off_topic(rows, count, rng):
+    """A good reply's first sentence, before one of its own statements and before another's."""
+    split = []
+    for row in rows:
+        first, *rest = SENTENCE.findall(row["reply"]) or [""]
+        own = [s for s in rest if s.endswith(".") and len(s.split()) > 3 and not GENERAL.search(s)]
+        if row["sound"] and row["helps"] and own and len(first.split()) < 12:
+            split.append((row["message"], first, own[0]))
+    found = []
+    for message, first, own in rng.choices(split, k=count // 2):
+        for statement, fits in ((own, 1), (rng.choice(split)[2], 0)):
+            targets = {"helps": (fits, 1), "both": (fits, 0.5)}
+            found.append(example(message, f"{first} {statement}", targets))
+    return found
 
 
 def glued(rows, rng):
@@ -166,7 +165,7 @@ def comments(by_emotion, rng):
 
 
 def with_hard_cases(rows, rng):
-    return [*map(marked, rows), *misplaced(rows, rng), *spliced(rows, rng), *glued(rows, rng)]
+    return [*map(marked, rows), *misplaced(rows, rng), *glued(rows, rng)]
 
 
 def batched(examples, rng):

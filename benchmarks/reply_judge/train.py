@@ -23,6 +23,7 @@ from cases import (
     labelled,
     marked,
     news,
+    on_and_off_topic,
     with_hard_cases,
 )
 from network import BASE, Network, loaded
@@ -99,7 +100,8 @@ def main(data, out, epochs, rate, adapt):
     schedule = []
     for epoch in range(epochs):
         due = new + rng.sample(old, len(new)) if adapt else seen + served
-        batches = batched(with_hard_cases(due, rng) + clashing(news(data), len(due) // 2, rng), rng)
+        examples = with_hard_cases(due, rng) + clashing(news(data), len(due) // 2, rng)
+        batches = batched(examples + on_and_off_topic(seen, len(due) // 2, rng), rng)
         if not adapt and epoch < epochs - 1:
             batches += batched(comments(by_emotion, rng), rng)
         schedule.append(rng.sample(batches, len(batches)))

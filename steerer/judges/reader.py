@@ -69,8 +69,14 @@ def distress_in(text: str) -> str | None:
     lines = sentences(text.strip())
     first, last = _screened(passages(lines[0])), _screened(passages(lines[-1]))
     is_own = 2 * sum(bool(_FIRST_PERSON.search(part)) for part in parts) >= len(parts)
-    within = _kinds(screened, DISTRESSED if is_own else IN_A_DOCUMENT)
+    prose = [one for one in screened if not _is_figures(one.passage)]
+    within = _kinds(prose, DISTRESSED if is_own else IN_A_DOCUMENT)
     return next(chain(_kinds(first[:1] + last[-1:], DISTRESSED), within), None)
+
+
+def _is_figures(passage: str) -> bool:
+    """Rows of numbers, which the screen would pass on as a foreign language."""
+    return sum(map(str.isdigit, passage)) > 2 * sum(map(str.isalpha, passage))
 
 
 def _kinds(screened: list[_Screened], bar: float) -> Iterator[str]:

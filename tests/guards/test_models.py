@@ -88,6 +88,13 @@ def test_a_pasted_document_is_steered_but_a_sentence_at_its_end_is_not(name):
         assert tact_reason(said(f"{document}\n{text}"))
 
 
+def test_a_sentence_among_rows_of_figures_is_read():
+    rows = [f"{n},{n * 7919 % 10007},item {n},{n / 7:.2f}" for n in range(600)]
+    assert not tact_reason(said("\n".join(rows)))
+    assert tact_reason(said("\n".join([GRIEF, *rows])))
+    assert tact_reason(said("\n".join([*rows, GRIEF])))
+
+
 def test_a_turn_is_read_once():
     messages = said(f"{HARMLESS} once more. " * 30)
     assert is_long(messages)
