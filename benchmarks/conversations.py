@@ -2,8 +2,8 @@
 
     python benchmarks/conversations.py 1.7B|360M [default|plain|none]
 
-It writes the replies to steerer-runs/quality, for `reply_judge/reading.py`, as the rows
-`first-five` and `last-five`. A stopped run goes on.
+It writes the replies to steerer-runs/quality, for `reply_judge/reading.py`, each marked
+`first-five` or `last-five`. A stopped run goes on.
 """
 
 import json
