@@ -38,7 +38,10 @@ def choose(
                 emphasis = entry.emphasis[number % len(entry.emphasis)]
                 opening = join(opening, fill(emphasis, condition), gap=" ")
             preface = opening if turn.preface else ""
-            if opening and turn.lead_in and not _leaves_it_to_the_bot(turn, messages):
+            if turn.lead_in and system_text(messages):
+                # The lead-in would override the bot's persona and job, and without it the bot stops.
+                preface, opening = opening, ""
+            elif turn.lead_in and opening:
                 leads = _least_used([fill(lead, condition) for lead in turn.lead_in], replies)
                 opening = join(opening, leads[number // len(found) % len(leads)], gap=" ")
             before, after = fill(turn.before, condition), fill(turn.after, condition)
@@ -49,11 +52,6 @@ def choose(
 def _least_used(phrases: list[str], replies: list[str]) -> list[str]:
     uses = {phrase: sum(phrase in reply for reply in replies) for phrase in phrases}
     return [phrase for phrase in phrases if uses[phrase] == min(uses.values())]
-
-
-def _leaves_it_to_the_bot(turn: TurnPrompt, messages: Sequence[Message]) -> bool:
-    """A bot with a system prompt has a job, which what sounds like news may call for."""
-    return all(when.endswith("_news") for when in turn.when) and bool(system_text(messages))
 
 
 def _tiers(entry: Entry, condition: Condition, text: str) -> Iterator[list[TurnPrompt]]:

@@ -121,9 +121,10 @@ def situation_of(text: str) -> Situation:
     def mean(*labels: str) -> float:
         return sum(scores[label] for scores in found for label in labels) / len(found)
 
-    if mean("greeting") >= SURE:
+    may_ask = _asking(asking) >= MAY_ASK
+    if mean("greeting") >= SURE and not (may_ask and ends[-1].strip().endswith("?")):
         return Situation.GREETING
-    if _asking(asking) >= MAY_ASK or _ends_in_a_request(ends[-1].strip()):
+    if may_ask or _ends_in_a_request(ends[-1].strip()):
         return Situation.QUESTION
     if mean("good_news") >= SURE:
         return Situation.GOOD_NEWS

@@ -16,6 +16,7 @@ from steerer.turn.filters.echo import EchoFilter
 from steerer.turn.filters.field import FieldFilter
 from steerer.turn.filters.opening import OpeningFilter
 from steerer.turn.filters.prefix import PrefixFilter
+from steerer.turn.filters.quotes import QuoteFilter
 from steerer.turn.filters.safety import SafetyFilter
 from steerer.turn.filters.tag import Tag, TagFilter
 from steerer.turn.filters.thoughts import ThoughtFilter
@@ -253,6 +254,8 @@ class Turn:
 def _own_words(request: Request, prefixed: bool = True) -> list[Filter]:
     """The filters that leave what the bot said to the user, which is also what a judge reads."""
     filters: list[Filter] = [EchoFilter(request.prompt)] if request.prompt else []
+    if '"' in (orders := request.prompt.before + request.prompt.after):
+        filters.append(QuoteFilter(orders))
     if request.prompt.opening:
         filters.append(OpeningFilter(request.prompt.opening))
     elif request.prompt.preface and prefixed:

@@ -83,8 +83,8 @@ def test_what_may_be_a_request_is_not_turned_into_a_question_back(messages):
     assert small_bot().chat(messages).request.prompt.first_words[-1] in ".!?"
 
 
-@pytest.mark.parametrize("situation", ["question", "problem"])
-def test_a_request_reaches_the_bot_as_it_would_unsteered(situation):
+@pytest.mark.parametrize("situation", list(MESSAGES)[:-1])
+def test_a_bot_with_a_system_prompt_is_called_as_it_would_be_unsteered(situation):
     messages = [
         {"role": "system", "content": "Give no medical advice."},
         {"role": "user", "content": MESSAGES[situation]},
@@ -94,8 +94,40 @@ def test_a_request_reaches_the_bot_as_it_would_unsteered(situation):
     assert reply.request.options == plain.request.options
     assert reply.text == f"{reply.prompt} {plain.text}"
     assert reply.prompt in openings(JOY, situation)
-    assert small_bot().chat(messages[1:]).request.messages[-1]["role"] == "assistant"
-    assert small_bot(prefill="off").chat(messages[1:]).request.messages == messages[1:]
+
+
+@pytest.mark.parametrize("situation", list(MESSAGES)[:-1])
+def test_without_one_the_reply_is_begun_and_only_news_is_dictated(situation):
+    message = MESSAGES[situation]
+    assert small_bot().chat(message).request.messages[-1]["role"] == "assistant"
+    sent = small_bot(prefill="off").chat(message).request.text
+    assert (sent != message) == situation.endswith("news")
+
+
+@pytest.mark.parametrize(
+    ("said", "shown"),
+    [
+        ('"@ the race?"', "@ the race?"),
+        (' "@ the "big" race', ' @ the "big" race'),
+        ('"@" the race ("Go")?', '@ the race ("Go")?'),
+        ('"Swim on" is my motto.', '"Swim on" is my motto.'),
+        ('@ the "race"?', '@ the "race"?'),
+    ],
+)
+def test_quotation_marks_are_not_copied_with_dictated_words(said, shown):
+    def words(text):
+        return text.split('"')[1]
+
+    bot = Steerer(lambda text: said.replace("@", words(text)), emotion="joy", policy="small")
+    reply = bot.chat(MESSAGES["good_news"])
+    assert reply.text == shown.replace("@", words(reply.prompt))
+
+
+def test_a_greeting_that_asks_something_is_a_question():
+    assert list(map(situation_of, ("What is your name?", "How are you?"))) == [
+        "question",
+        "greeting",
+    ]
 
 
 @pytest.mark.parametrize(
