@@ -3,7 +3,7 @@
     python benchmarks/quality.py DATA_FOLDER 1.7B|360M COUNT [ROW ...]
 
 It writes each row's replies to steerer-runs/quality, for `reply_judge/reading.py`. A stopped run
-goes on, with the same COUNT.
+goes on, with the same COUNT. In place of a size, give the spec of a bot on a server.
 """
 
 import json
@@ -33,6 +33,7 @@ ROWS = {
     "dictated": (SIX, {"prefill": "off"}),
     "subtle": (SIX, {"strength": 0.25}),
     "intense": (SIX, {"strength": 1}),
+    "forms": (SIX, {}),
     "generator": (SIX, {"policy": "generator"}),
     "all": ([{"emotion": emotion} for emotion in EMOTIONS], {}),
     "topics": ([{"topic": topic} for topic in TOPICS], {}),
@@ -64,6 +65,10 @@ def measure(data, size, count, row, backend=None):
     conditions, settings = ROWS[row]
     samples = shuffled("empathetic_valid.tsv", data)[: count * 2 // 3]
     samples += shuffled("banking77.tsv", data)[: count // 3]
+    if row == "forms":  # model-written requests for a title, JSON or one word
+        samples = read_samples(Path(__file__).with_name("forms.txt"))
+    if ":" in size:
+        backend, size = size, "server"
     backend = backend or f"onnx:HuggingFaceTB/SmolLM2-{size}-Instruct"
     bot = Steerer(backend, **REFERENCE_OPTIONS, **settings)
     cases = list(enumerate(zip(samples, cycle(conditions))))
