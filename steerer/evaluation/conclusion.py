@@ -35,7 +35,7 @@ def conclusion(
             f"{lead} is shown to steer this bot. The best is \u201c{best}\u201d: {figure}.",
         ]
     if not is_gain(differences(trials[best], trials[rival])):
-        figure += " (too few messages to be sure of that lead)"
+        figure += " (too few messages to tell the two apart)"
     lead = f"Use \u201c{best}\u201d: {figure}."
     added = boards[best].figures.get("input_tokens_added")
     cost = (
