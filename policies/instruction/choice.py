@@ -24,7 +24,7 @@ def choose(
         may_open = may_open and is_english(text[:_ENOUGH])
     earlier = (m for m in messages if may_open and m["role"] == "assistant")
     replies = [without_thoughts(text_of(message))[:_ENOUGH] for message in earlier]
-    said = set(map(_start, replies)) - {()}
+    said = {start[:length] for start in map(_start, replies) for length in (1, 2, 3)} - {()}
     for tier in tiers:
         found = [
             (turn, opening)
@@ -39,7 +39,7 @@ def choose(
                 opening = join(opening, fill(emphasis, condition), gap=" ")
             preface = opening if turn.preface else ""
             if turn.lead_in and system_text(messages):
-                # The lead-in would override the bot's persona and job, and without it the bot stops.
+                # A lead-in would override the bot's persona and job; without one, it stops.
                 preface, opening = opening, ""
             elif turn.lead_in and opening:
                 leads = _least_used([fill(lead, condition) for lead in turn.lead_in], replies)

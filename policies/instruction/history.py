@@ -10,8 +10,8 @@ _LONGEST = 400
 
 def without_opening(reply: str, openings: Container[str]) -> str:
     """The reply after its opening and emphasis. One that has nothing else stays whole."""
-    start = 0
+    starts = [0]
     for end in _SENTENCE_END.finditer(reply, 0, _LONGEST):
-        if reply[start : end.start() + 1] in openings:
-            start = end.end()
-    return reply[start:]
+        if any(reply[start : end.start() + 1] in openings for start in starts):
+            starts.append(end.end())
+    return reply[starts[-1] :]

@@ -10,6 +10,7 @@ from scripted import Recorder
 from steerer import EMOTIONS, Condition, InputError, Skip, Steerer
 from steerer.judges.reader import situation_of
 from steerer.policies.bundled import bundled_file
+from steerer.policies.instruction.history import without_opening
 from steerer.utils.model_names import is_small, thinks
 
 MESSAGES = {
@@ -156,6 +157,11 @@ def test_the_bot_sees_its_earlier_replies_without_our_words(condition):
         second.request.conversation[1]["content"] == small_bot(policy="none").chat([question]).text
     )
     assert second.request.prompt.preface not in first.text
+
+
+def test_an_opening_that_starts_with_another_is_taken_out_whole():
+    known = {"Oh, really?", "Oh, really? That's nice.", "Wow!"}
+    assert without_opening("Oh, really? That's nice. Wow! Go on.", known) == "Go on."
 
 
 def test_no_opening_comes_back_in_a_conversation():
