@@ -85,7 +85,9 @@ def test_the_callers_messages_never_change(call, place):
 @every_call
 @pytest.mark.parametrize("policy", ["general", "small", "human-0", Instruction("Be glad.")])
 def test_a_bot_that_repeats_its_input_does_not_show_the_prompt(call, policy):
-    assert call(Steerer(lambda text: text, emotion="joy", policy=policy), "hi").strip() == "hi"
+    assert (
+        call(Steerer(lambda text: text, emotion="joy", policy=policy), "I won!").strip() == "I won!"
+    )
 
 
 def test_sync_calls_work_inside_a_running_loop_and_inside_an_async_bot():
